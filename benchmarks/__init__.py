@@ -1,0 +1,1 @@
+"""Timings of the public functions beside their baselines: `python -m benchmarks --help`."""

@@ -1,0 +1,77 @@
+"""How a benchmark is timed and reported."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypedDict
+
+from wavemake.core.device import Device, array_module
+
+
+class Row(TypedDict):
+    workload: str
+    device: Device
+    seconds: float
+    baseline: str
+    baseline_seconds: float
+    ratio: float
+    target: float
+    correct: bool
+
+
+type Benchmark = Callable[[], Iterator[Row]]
+
+
+def row(
+    workload: str, device: Device, seconds: float, baseline: str, baseline_seconds: float, target: float, correct: Any
+) -> Row:
+    """`target` is the ratio, baseline over ours, that must be reached."""
+    return Row(
+        workload=workload,
+        device=device,
+        seconds=seconds,
+        baseline=baseline,
+        baseline_seconds=baseline_seconds,
+        ratio=baseline_seconds / seconds,
+        target=target,
+        correct=bool(correct),
+    )
+
+
+def cpu_seconds[T](call: Callable[[], T], repeats: int = 5, warm_up: bool = True) -> tuple[float, T]:
+    """The median process time of a call, and its last result."""
+    return _median(call, time.process_time, repeats, warm_up)
+
+
+def wall_seconds[T](call: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
+    return _median(call, time.perf_counter, repeats, True)
+
+
+def _median[T](call: Callable[[], T], clock: Callable[[], float], repeats: int, warm_up: bool) -> tuple[float, T]:
+    if warm_up:
+        call()
+    times = []
+    for _ in range(repeats):
+        start = clock()
+        result = call()
+        times.append(clock() - start)
+    return statistics.median(times), result
+
+
+def gpu_seconds[T](call: Callable[[int], T], burst: int = 8, repeats: int = 9) -> tuple[float, T]:
+    """The median time per call, between events around a burst of calls 0, 1, ...; and the last result.
+
+    The GPU is idle when a burst starts, so the host's share counts wherever the GPU has to wait for it.
+    """
+    cuda = array_module("gpu").cuda
+    start, stop = cuda.Event(), cuda.Event()
+    times = []
+    for _ in range(repeats + 1):
+        cuda.Device().synchronize()
+        start.record()
+        for turn in range(burst):
+            result = call(turn)
+        stop.record()
+        stop.synchronize()
+        times.append(cuda.get_elapsed_time(start, stop) / 1000 / burst)
+    return statistics.median(times[1:]), result

@@ -1,0 +1,1 @@
+"""Snakemake workflows that chain GPU-backed Dask tasks through Zarr stores."""

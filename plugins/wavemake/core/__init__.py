@@ -1,0 +1,1 @@
+"""What every plugin stands on. Nothing here knows any science."""

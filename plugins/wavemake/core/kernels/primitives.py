@@ -1,0 +1,192 @@
+"""Operations that each device does in its own way.
+
+The Python body states the meaning and is what the CUDA simulator runs. CPU forms are here, CUDA forms in `cuda`.
+"""
+
+import threading
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
+
+from wavemake.core.kernels.jit import Pointer, shared
+
+_INT32 = ir.IntType(32)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """The minimum in one instruction; `b` if `a` is NaN."""
+    return a if a < b else b
+
+
+def larger(a: Any, b: Any) -> Any:
+    """The maximum in one instruction; `b` if `a` is NaN."""
+    return a if a > b else b
+
+
+def nearest(x: Any) -> Any:
+    """The nearest whole number, as a float. In float32 `x` must be below 2^22."""
+    return np.rint(x)
+
+
+def inverse_sqrt(x: Any) -> Any:
+    return 1.0 / np.sqrt(x)
+
+
+def quick_sqrt(x: Any) -> Any:
+    """The square root; in float32 it may be off by 2 units in the last place."""
+    return np.sqrt(x)
+
+
+def quick_divide(a: Any, b: Any) -> Any:
+    """The quotient; in float32 it may be off by 2 units in the last place."""
+    return a / b
+
+
+def quick_exp(x: Any) -> Any:
+    """The exponential; in float32 its relative error may reach 1e-7 (2 + |x|)."""
+    return np.exp(x)
+
+
+for _function in smaller, larger, nearest, inverse_sqrt, quick_sqrt, quick_divide, quick_exp:
+    overload(_function, target="cpu", strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(
+        lambda *_, body=_function: body
+    )
+
+
+_SIMULATOR_LOCK = threading.Lock()
+
+
+def add_to(values: Pointer, index: int, amount: Any) -> None:
+    """Add to an element that other GPU threads may be adding to."""
+    with _SIMULATOR_LOCK:
+        values[index] += amount
+
+
+@overload(add_to, target="cpu", strict=False, jit_options={"forceinline": True})
+def _add_to(values: Any, index: Any, amount: Any) -> Any:
+    def add(values: Any, index: Any, amount: Any) -> None:
+        values[index] += amount
+
+    return add
+
+
+def like(values: Pointer, x: Any) -> Any:
+    """`x` in the element type of `values`. A bare Python literal would turn float32 into float64."""
+    return values.dtype.type(x)
+
+
+@overload(like, strict=False, jit_options={"forceinline": True})
+def _like(values: Any, x: Any) -> Any:
+    element = values.dtype
+    return lambda values, x: element(x)
+
+
+@shared
+def signed(whole: Any) -> Any:
+    """As an int64. Numba's `int` leaves an integer's type as it is, even if that is unsigned."""
+    return np.int64(whole)
+
+
+def within(index: int, size: int) -> bool:
+    """0 <= index < size in one comparison, for numbers that fit in 32 bits."""
+    return 0 <= index < size
+
+
+overload(within, strict=False)(lambda index, size: lambda index, size: np.uint32(index) < np.uint32(size))
+
+
+def is_single(values: Pointer) -> bool:
+    """Whether the elements are float32; known when a kernel is compiled."""
+    return values.dtype == np.float32
+
+
+@overload(is_single, strict=False, jit_options={"forceinline": True})
+def _is_single(values: Any) -> Any:
+    answer = values.dtype == types.float32
+    return lambda values: answer
+
+
+def float_bits(x: Any) -> Any:
+    """The bits of a float32, as an int32."""
+    return np.float32(x).view(np.int32)
+
+
+@intrinsic
+def _bitcast(_context: Any, x: Any) -> Any:
+    return types.int32(types.float32), lambda context, builder, signature, args: builder.bitcast(args[0], _INT32)
+
+
+overload(float_bits, strict=False)(lambda x: lambda x: _bitcast(x))
+
+
+def load4(values: Pointer, index: int) -> tuple[Any, ...]:
+    """Four neighbouring elements in one access. Their address must be a multiple of their size."""
+    return tuple(values[index + lane] for lane in range(4))
+
+
+def store4(values: Pointer, index: int, four: tuple[Any, ...]) -> None:
+    """The counterpart of `load4`."""
+    values[index : index + 4] = four
+
+
+def _vector_address(builder: Any, pointer: Any, index: Any) -> Any:
+    vector = ir.VectorType(pointer.type.pointee, 4)
+    return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
+
+
+@intrinsic
+def _load4(_context: Any, values: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = builder.load(_vector_address(builder, *args), align=values.dtype.bitwidth // 2)
+        lanes = [builder.extract_element(vector, _INT32(lane)) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, lanes)
+
+    return types.UniTuple(values.dtype, 4)(values, types.int64), generate
+
+
+@intrinsic
+def _store4(_context: Any, values: Any, index: Any, four: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _vector_address(builder, args[0], args[1])
+        vector = ir.Constant(address.type.pointee, ir.Undefined)
+        for lane in range(4):
+            vector = builder.insert_element(vector, builder.extract_value(args[2], lane), _INT32(lane))
+        builder.store(vector, address, align=values.dtype.bitwidth // 2)
+        return context.get_dummy_value()
+
+    return types.none(values, types.int64, types.UniTuple(values.dtype, 4)), generate
+
+
+overload(load4, strict=False)(lambda values, index: lambda values, index: _load4(values, index))
+overload(store4, strict=False)(lambda values, index, four: lambda values, index, four: _store4(values, index, four))
+
+
+def as_pointers(value: Any) -> Any:
+    """An array, or a named tuple's arrays, as the pointers that a GPU kernel receives.
+
+    This spares inner loops the reference counts and negative-index checks of arrays.
+    The caller must keep the arrays alive.
+    """
+    return value
+
+
+overload(as_pointers, strict=False, jit_options={"forceinline": True})(lambda value: lambda value: _as_pointers(value))
+
+
+@intrinsic
+def _as_pointers(_context: Any, value: Any) -> Any:
+    def pointer_type(kind: Any) -> Any:
+        if isinstance(kind, types.BaseNamedTuple):
+            return types.BaseTuple.from_types([pointer_type(field) for field in kind], kind.instance_class)
+        return types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind
+
+    def convert(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.BaseNamedTuple):
+            fields = [convert(context, builder, f, builder.extract_value(item, i)) for i, f in enumerate(kind)]
+            return context.make_tuple(builder, pointer_type(kind), fields)
+        return context.make_array(kind)(context, builder, item).data if isinstance(kind, types.Array) else item
+
+    return pointer_type(value)(value), lambda context, builder, _, args: convert(context, builder, value, args[0])

@@ -1,0 +1,14 @@
+from .beam import Beam as Beam
+from .crystal import Crystal as Crystal
+from .images import simulate as simulate
+from .images import simulate_channels as simulate_channels
+from .structure_factors import StructureFactors as StructureFactors
+from .background import Background as Background
+from .crystal import cell_vectors as cell_vectors
+from .crystal import rotation as rotation
+from .sampling import divergent_directions as divergent_directions
+from .sampling import mosaic_domains as mosaic_domains
+from .noise import Noise as Noise
+from .noise import PointSpread as PointSpread
+from .images import add_noise as add_noise
+from .sampling import oversample_for as oversample_for

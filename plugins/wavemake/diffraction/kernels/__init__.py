@@ -1,0 +1,1 @@
+"""Shared arithmetic, and the CPU and GPU code that schedules it."""

@@ -1,0 +1,59 @@
+"""How finely a pixel must be sampled, and fixed samples of the distributions that a shot averages over."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from wavemake.core.errors import InputError
+from wavemake.diffraction.crystal import Crystal, rotation
+from wavemake.geometry.detector import Detector
+
+MAX_OVERSAMPLE = 1024
+# Samples across one fringe of a block. A tophat's hard edge converges far more slowly than the smooth shapes.
+_SAMPLES_PER_FRINGE = {"tophat": 24}
+_FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+
+
+def oversample_for(
+    crystal: Crystal, detector: Detector, wavelength_A: float, choice: int | Literal["auto"] = "auto"
+) -> int:
+    """Sample points along each side of a pixel: the number given, or enough that spot sums are within 1%."""
+    if choice != "auto":
+        return checked_oversample(choice)
+    block_A = max(cells * edge for cells, edge in zip(crystal.cells.tolist(), crystal.edges_A, strict=True))
+    if crystal.shape != "square":
+        block_A *= math.sqrt(crystal.fudge)
+    needed = math.ceil(_SAMPLES_PER_FRINGE.get(crystal.shape, 3) * block_A * detector.largest_pixel_angle / wavelength_A)
+    if needed > MAX_OVERSAMPLE:
+        raise InputError(
+            f"spots of a {block_A / 1e4:.3g} µm block need {needed} samples across a pixel, more than the limit of "
+            f"{MAX_OVERSAMPLE}; describe the crystal as more blocks of fewer cells"
+        )
+    return needed
+
+
+def checked_oversample(number: int) -> int:
+    if not isinstance(number, int | np.integer) or not 1 <= number <= MAX_OVERSAMPLE:
+        raise InputError(f"oversample: expected auto or a whole number from 1 to {MAX_OVERSAMPLE}, not {number!r}")
+    return int(number)
+
+
+def _balanced_normal(count: int, dimensions: int, seed: int) -> np.ndarray:
+    """Normal deviates in opposite pairs, so that even a few have a mean of exactly 0 and a variance of 1."""
+    half = np.random.default_rng(seed).standard_normal((count // 2, dimensions))
+    points = np.concatenate([half, -half, np.zeros((count % 2, dimensions))])
+    return points / points.std(axis=0) if count > 1 else points
+
+
+def mosaic_domains(spread_deg: float, count: int, seed: int = 0) -> np.ndarray:
+    """Rotation matrices (count, 3, 3) with normally distributed axes and angles; `spread_deg` is the RMS angle."""
+    turns = _balanced_normal(count, 3, seed) * spread_deg / math.sqrt(3)
+    angles = np.linalg.norm(turns, axis=1)
+    return rotation(np.where(angles[:, None] > 0, turns, 1), angles)
+
+
+def divergent_directions(fwhm_mrad: tuple[float, float], count: int, seed: int = 0) -> np.ndarray:
+    """Directions (count, 3) of a Gaussian beam along -z, with the given horizontal and vertical widths."""
+    slopes = _balanced_normal(count, 2, seed) * fwhm_mrad / (1000 * _FWHM_PER_SIGMA)
+    return np.column_stack([slopes, np.full(count, -1.0)]) / np.hypot(1, np.linalg.norm(slopes, axis=1))[:, None]

@@ -1,0 +1,93 @@
+"""One shot's beam and crystal in the form that kernels read."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from wavemake.core.errors import InputError
+from wavemake.diffraction.beam import Beam
+from wavemake.diffraction.crystal import Crystal
+from wavemake.diffraction.kernels import bragg
+from wavemake.diffraction.kernels.culling import Envelope
+from wavemake.diffraction.kernels.optics import Sources, Vector
+from wavemake.diffraction.kernels.shot import lattice_bounds, ray_table
+from wavemake.diffraction.sampling import oversample_for
+from wavemake.geometry.detector import Detector
+
+ELECTRON_RADIUS_SQUARED_M2 = 7.94079248018965e-30
+_GAUSS_DECAY = 2 / 0.63
+_TOPHAT_REACH = 0.3969
+# A Gaussian term is dropped below exp(-this) of its value on the lattice point: 1e-14, or 4e-31 in float64.
+_DROPPED_BEYOND = {4: 14 * math.log(10), 8: 70.0}
+
+
+class Illumination(NamedTuple):
+    sources: Sources
+    direction: Vector
+    divergence: float
+    lowest: float
+    highest: float
+
+
+def illuminate(beam: Beam, dtype: np.dtype, channels: int | None) -> Illumination | None:
+    """The sources that contribute, if any. `channels` is the number of structure-factor sets, if there are any."""
+    used = beam.weight > 0 if channels is None else (beam.weight > 0) & (beam.channel >= 0)
+    order = used.nonzero()[0]
+    if not order.size:
+        return None
+    wavenumber = 1 / beam.wavelength_A
+    if beam.direction.ndim == 1:
+        order = order[wavenumber[order].argsort()]
+        directions, starts = beam.direction, np.array([0, order.size], np.int32)
+    else:
+        order = order[np.lexsort((wavenumber[order], *beam.direction[order].T))]
+        changes = np.flatnonzero(np.diff(beam.direction[order], axis=0).any(axis=1)) + 1
+        starts = np.concatenate([[0], changes, [order.size]]).astype(np.int32)
+        directions = beam.direction[order[starts[:-1]]].ravel()
+    rays, direction, divergence, least_sine = ray_table(directions.copy(), beam.polarisation_axis)
+    if math.isnan(direction[0] + rays[::9].sum()):
+        raise InputError("direction: a vector has no length")
+    if beam.polarisation is not None and least_sine < 1e-6:
+        raise InputError("polarisation_axis: lies along the beam; supply the direction of the electric field, across it")
+    channel = beam.channel[order]
+    if channels is None or channels == 1:
+        channel[:] = 0
+    elif channel.max() >= channels:
+        raise InputError(f"the beam uses channel {channel.max()}, but the structure factors have {channels} channels")
+    wavenumber = wavenumber[order]
+    kahn = math.nan if beam.polarisation is None else float(beam.polarisation)
+    sources = Sources(rays, starts.size - 1, starts, wavenumber, beam.weight[order].astype(dtype), channel, kahn)
+    ends = wavenumber[starts[:-1]].tolist(), wavenumber[starts[1:] - 1].tolist()
+    return Illumination(sources, direction, divergence, min(ends[0]), max(ends[1]))
+
+
+def arrange_lattice(
+    crystal: Crystal,
+    light: Illumination,
+    detector: Detector,
+    fluence_per_m2: float,
+    oversample: int | Literal["auto"],
+    dmin_A: float,
+    tricubic: bool,
+) -> tuple[bragg.Lattice, Envelope | None]:
+    """The lattice and, if its spots have a finite reach, the bounds by which pixels are culled."""
+    side = oversample_for(crystal, detector, 1 / light.highest, oversample)
+    a, b, c = crystal.cells.tolist()
+    domains = crystal.domain_cells_A.reshape(-1)
+    count = domains.size // 9
+    kind = {"square": bragg.SQUARE, "round": bragg.ROUND}.get(crystal.shape, bragg.BOUNDED)
+    decay, reach = _GAUSS_DECAY, _DROPPED_BEYOND[light.sources.weight.itemsize] / _GAUSS_DECAY
+    if crystal.shape == "tophat":
+        decay, reach = 0.0, _TOPHAT_REACH
+    scale = ELECTRON_RADIUS_SQUARED_M2 * fluence_per_m2 * crystal.spot_scale / (side**2 * count)
+    if kind != bragg.SQUARE:
+        scale *= (a * b * c) ** 2
+    lattice = bragg.Lattice(
+        domains, count, kind, (a, b, c), crystal.fudge, decay, reach, float(dmin_A), side, scale, int(tricubic)
+    )
+    if kind != bragg.BOUNDED or tricubic:
+        return lattice, None
+    numbers, width, tilt = lattice_bounds(crystal.mean_cell_A.flatten(), domains, crystal.cells, light.direction)
+    radius = width * math.sqrt(reach / crystal.fudge) * 1.000001
+    return lattice, Envelope(numbers, radius, tilt, light.divergence, light.lowest, light.highest)
