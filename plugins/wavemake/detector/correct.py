@@ -13,7 +13,7 @@ from wavemake.core.device import Array, DeviceChoice, array_module, is_on_gpu, r
 from wavemake.core.errors import InputError
 from wavemake.detector.flags import NO_DARK_DATA
 from wavemake.detector.kernels.moments import PREVIEWS
-from wavemake.detector.kernels.pixel import Frames, Summary, Tallies
+from wavemake.detector.kernels.pixel import Frames, Output, Summary
 
 Stage = Literal["raw", "corrected"]
 
@@ -23,9 +23,8 @@ class Previews(NamedTuple):
 
     images: Array
     """float32 (5, ss, fs): the chosen frame, the brightest frame, mean, sum and standard deviation."""
-    count: Array
-    mean: Array
-    spread: Array
+    moments: Array
+    """float64 (3, ss, fs): the count, the mean, and the sum of squared differences from it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class CorrectedStack:
     previews: dict[Stage, Previews]
     frame_sum: Array | None
     """With previews: the sum of each corrected frame; NaN without constants."""
-    brightest: Array | None
+    brightest: Array
+    """With previews: one element, the position of the frame with the largest sum."""
 
     def to_xarray(self, *, keep_on_gpu: bool = False) -> xr.Dataset:
         def variable(dims: Any, values: Array, units: str = "ADU") -> xr.Variable:
@@ -54,7 +54,7 @@ class CorrectedStack:
             variables["saturated_values"] = variable((), self.saturated.reshape(()), "1")
         if self.previews:
             variables["frame_sum"] = variable("frame", self.frame_sum)
-            variables["brightest_frame"] = variable((), self.brightest, "1")
+            variables["brightest_frame"] = variable((), self.brightest.reshape(()), "1")
         for stage, previews in self.previews.items():
             for name, image in zip(PREVIEWS, previews.images, strict=True):
                 variables[f"{stage}_{name}"] = variable(("ss", "fs"), image)
@@ -130,9 +130,9 @@ class Corrector:
             raise InputError(f"out: expected a {self.dtype} array of shape {(kept.size, *shape)} on the {self.device}")
         direct = out.flags.c_contiguous and self._is_aligned(out)
         written = out if direct else self._xp.empty((kept.size, frames.pixels), self.dtype)
-        outputs: tuple[Array, Array, Array] = (written.ravel(), None, None)
+        output = Output(written.ravel(), None, None)
         if self.dtype == np.float16:
-            outputs = (None, written.view(np.uint16).ravel(), self._xp.zeros(1, np.int64))
+            output = Output(None, written.view(np.uint16).ravel(), self._xp.zeros(1, np.int64))
 
         made: dict[Stage, Previews] = {}
         sums = brightest = None
@@ -141,19 +141,19 @@ class Corrector:
                 raise InputError(f"previews: expected a list of 'raw' or 'corrected', got {previews!r}")
             if not 0 <= preview_frame < kept.size:
                 raise InputError(f"preview_frame: {preview_frame} is not among the {kept.size} kept frames")
-            tallies, sums = self._kernels.correct_and_tally(frames, *outputs)
-            brightest = self._xp.nanargmax(sums)
+            sums, brightest = self._xp.empty(kept.size, np.float64), self._xp.empty(1, np.int64)
+            shown = brightest, int(preview_frame)
+            corrected = self._with_previews(frames, output, sums, shown, shape)
             if "corrected" in previews:
-                made["corrected"] = self._previews(frames, tallies, int(preview_frame), brightest, shape)
+                made["corrected"] = corrected
             if "raw" in previews:
                 as_read = frames._replace(offset=None, zero_value=np.float32(0))
-                tallies, _ = self._kernels.correct_and_tally(as_read, None, None, None)
-                made["raw"] = self._previews(as_read, tallies, int(preview_frame), brightest, shape)
+                made["raw"] = self._with_previews(as_read, Output(None, None, None), None, shown, shape)
         else:
-            self._kernels.correct(frames, *outputs)
+            self._kernels.correct(frames, output, None)
         if not direct:
-            out[...] = _unpadded(written, shape)
-        return CorrectedStack(out, cell_id[kept], has_constants, outputs[2], made, sums, brightest)
+            out[...] = _unpadded(written, frames.pixels, shape)
+        return CorrectedStack(out, cell_id[kept], has_constants, output.saturated, made, sums, brightest)
 
     def has_constants(self, cell_id: np.ndarray) -> np.ndarray:
         return np.full(cell_id.shape, True) if self._offset is None else self._rows(cell_id) < self._row_of_cell[-1]
@@ -187,15 +187,13 @@ class Corrector:
         frames = Frames(words.ravel(), self._offset, self._zero_value, pixels, kept.size, *table, blank_row)  # type: ignore[call-arg]
         return frames, has_constants
 
-    def _previews(
-        self, frames: Frames, tallies: Tallies, chosen: int, brightest: Array, shape: tuple[int, int]
+    def _with_previews(
+        self, frames: Frames, output: Output, sums: Array | None, shown: tuple[Array, int], shape: tuple[int, int]
     ) -> Previews:
-        moments = self._xp.empty((3, frames.pixels), np.float64)
-        images = self._xp.empty((len(PREVIEWS), frames.pixels), np.float32)
-        summary = Summary(moments[0], moments[1], moments[2], images.ravel())
-        self._kernels.summarise_pixels(frames, tallies, chosen, brightest, summary)
-        moments = _unpadded(moments, shape)
-        return Previews(_unpadded(images, shape), moments[0], moments[1], moments[2])
+        moments = self._xp.empty(3 * frames.pixels, np.float64)
+        images = self._xp.empty(len(PREVIEWS) * frames.pixels, np.float32)
+        self._kernels.correct(frames, output, Summary(sums, *shown, moments, images))
+        return Previews(_unpadded(images, frames.pixels, shape), _unpadded(moments, frames.pixels, shape))
 
     def _padded(self, pixels: int) -> int:
         """The GPU moves four pixels at a time."""
@@ -205,9 +203,9 @@ class Corrector:
         return self.device == "cpu" or (stack.size // len(stack) % 4 == 0 and stack.data.ptr % 16 == 0)
 
 
-def _unpadded(rows: Array, shape: tuple[int, int]) -> Array:
+def _unpadded(images: Array, padded: int, shape: tuple[int, int]) -> Array:
     pixels = shape[0] * shape[1]
-    return (rows if rows.shape[1] == pixels else rows[:, :pixels]).reshape(-1, *shape)
+    return (images if padded == pixels else images.reshape(-1, padded)[:, :pixels]).reshape(-1, *shape)
 
 
 def _kept_frames(keep: ArrayLike | slice | None, count: int) -> np.ndarray:

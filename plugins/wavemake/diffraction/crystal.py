@@ -43,18 +43,20 @@ class Crystal:
         mosaic_in_lab_frame: bool = False,
     ) -> None:
         self.cell_vectors_A = finite_array("cell_vectors_A", cell_vectors_A, 3, 3)
-        self.cells = finite_array("cells", np.full(3, cells) if np.ndim(cells) == 0 else cells, 3)
+        self.cells = finite_array("cells", (cells,) * 3 if np.isscalar(cells) else cells, 3)
         self.shape, self.spot_scale, self.fudge = shape, float(spot_scale), float(fudge)
         check_cells(self.cells.tolist(), shape)
         if not (0 <= self.spot_scale < math.inf and 0 < self.fudge < math.inf):
             raise InputError("spot_scale must be 0 or more, and fudge positive")
         a, b, c = self.cell_vectors_A.tolist()
         self.edges_A = math.hypot(*a), math.hypot(*b), math.hypot(*c)
-        if abs(np.linalg.det(self.cell_vectors_A)) <= 1e-4 * math.prod(self.edges_A):
+        volume = sum(a[i] * (b[i - 2] * c[i - 1] - b[i - 1] * c[i - 2]) for i in range(3))
+        if abs(volume) <= 1e-4 * math.prod(self.edges_A):
             raise InputError("cell_vectors_A: the cell has no volume; supply three vectors that are not in one plane")
 
         turns = _PERFECT if mosaic is None else finite_array("mosaic", mosaic, None, 3, 3)
-        if np.abs(turns @ turns.mT - _PERFECT).max() > 1e-5:
+        defect = turns @ turns.mT - _PERFECT
+        if np.vdot(defect, defect) > 1e-10 * len(turns):
             raise InputError("mosaic: expected rotation matrices")
         self.mean_cell_A = self.cell_vectors_A
         if phi_deg is not None:

@@ -60,7 +60,7 @@ def simulate(
     for matter in [background] if isinstance(background, Background) else background:
         exposure.add_background(beam, matter, oversample)
     photons = exposure.photons if keep_on_gpu else to_host(exposure.photons)
-    return xr.DataArray(photons, dims=_IMAGE, name="photons", attrs={"units": "photons/m2" if point_pixel else "photons"})
+    return xr.DataArray(photons, {}, _IMAGE, "photons", {"units": "photons/m2" if point_pixel else "photons"})
 
 
 def simulate_channels(

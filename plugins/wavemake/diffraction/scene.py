@@ -46,7 +46,7 @@ def illuminate(beam: Beam, dtype: np.dtype, channels: int | None) -> Illuminatio
         starts = np.concatenate([[0], changes, [order.size]]).astype(np.int32)
         directions = beam.direction[order[starts[:-1]]].ravel()
     rays, direction, divergence, least_sine = ray_table(directions.copy(), beam.polarisation_axis)
-    if math.isnan(direction[0] + rays[::9].sum()):
+    if math.isnan(divergence):
         raise InputError("direction: a vector has no length")
     if beam.polarisation is not None and least_sine < 1e-6:
         raise InputError("polarisation_axis: lies along the beam; supply the direction of the electric field, across it")
@@ -76,17 +76,17 @@ def arrange_lattice(
     a, b, c = crystal.cells.tolist()
     domains = crystal.domain_cells_A.reshape(-1)
     count = domains.size // 9
-    kind = {"square": bragg.SQUARE, "round": bragg.ROUND}.get(crystal.shape, bragg.BOUNDED)
+    options = [1 if chosen else None for chosen in (crystal.shape == "square", crystal.shape == "round", tricubic)]
     decay, reach = _GAUSS_DECAY, _DROPPED_BEYOND[light.sources.weight.itemsize] / _GAUSS_DECAY
     if crystal.shape == "tophat":
         decay, reach = 0.0, _TOPHAT_REACH
     scale = ELECTRON_RADIUS_SQUARED_M2 * fluence_per_m2 * crystal.spot_scale / (side**2 * count)
-    if kind != bragg.SQUARE:
+    if crystal.shape != "square":
         scale *= (a * b * c) ** 2
     lattice = bragg.Lattice(
-        domains, count, kind, (a, b, c), crystal.fudge, decay, reach, float(dmin_A), side, scale, int(tricubic)
+        domains, count, options[0], options[1], options[2], (a, b, c), crystal.fudge, decay, reach, float(dmin_A), side, scale
     )
-    if kind != bragg.BOUNDED or tricubic:
+    if any(options):
         return lattice, None
     numbers, width, tilt = lattice_bounds(crystal.mean_cell_A.flatten(), domains, crystal.cells, light.direction)
     radius = width * math.sqrt(reach / crystal.fudge) * 1.000001

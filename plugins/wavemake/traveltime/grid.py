@@ -41,19 +41,22 @@ def check_speeds(speed: Array) -> None:
     )
 
 
-def checked_seeds(seeds: ArrayLike, speed: Array) -> np.ndarray:
-    """Seeds as (n, 3) node indices in (z, y, x) order, each inside the grid and off the walls."""
+def checked_seeds(seeds: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Seeds as (n, 3) node indices in (z, y, x) order, each inside the grid."""
     nodes = np.atleast_2d(to_host(seeds))
     if nodes.ndim != 2 or nodes.shape[1] != 3 or not nodes.size or np.any(nodes != np.round(nodes)):
         raise InputError("seeds must be one or more triples of whole node indices (z, y, x)")
     nodes = nodes.astype(np.int64)
-    outside = np.any((nodes < 0) | (nodes >= speed.shape), axis=1)
+    outside = np.any((nodes < 0) | (nodes >= shape), axis=1)
     if outside.any():
         raise InputError(
-            f"seed {describe_node(nodes[outside][0])} is outside the grid of {describe_shape(speed.shape)}; "
+            f"seed {describe_node(nodes[outside][0])} is outside the grid of {describe_shape(shape)}; "
             "indices start at 0"
         )
+    return nodes
+
+
+def check_off_walls(nodes: np.ndarray, speed: Array) -> None:
     walled = to_host(speed[tuple(nodes.T)]) == 0
     if walled.any():
         raise InputError(f"seed {describe_node(nodes[walled][0])} is in a wall (speed 0 or masked)")
-    return nodes

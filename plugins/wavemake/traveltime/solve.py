@@ -1,6 +1,7 @@
 """First arrivals from arrays."""
 
 import math
+from importlib import import_module
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,7 @@ from wavemake.core.device import (
     to_host,
 )
 from wavemake.core.errors import InputError
-from wavemake.traveltime.grid import AXES, check_shape, check_speeds, checked_seeds, describe_shape
+from wavemake.traveltime.grid import AXES, check_off_walls, check_shape, check_speeds, checked_seeds, describe_shape
 from wavemake.traveltime.kernels.tile import Field, tile_counts, tiles_near
 
 _LARGEST_STEP_RATIO = 1e4
@@ -47,7 +48,8 @@ def first_arrivals(
     >>> first_arrivals(np.full((1, 1, 4), 2.0), [(0, 0, 0)]).values.ravel().round(5)
     array([0. , 0.5, 1. , 1.5], dtype=float32)
     """
-    speed, coordinates, steps = _grid_of(speed, spacing_km)
+    speed, positions, steps = _grid_of(speed, spacing_km)
+    nodes = checked_seeds(seeds, speed.shape)
     keep_on_gpu = keep_on_gpu or is_on_gpu(speed)
     where = resolve_device(device, speed)
     xp = array_module(where)
@@ -58,24 +60,24 @@ def first_arrivals(
         if mask.shape != speed.shape:
             raise InputError(f"mask: its shape {mask.shape} is not the speed's {speed.shape}")
         speed = xp.where(to_device(mask != 0, where), speed, np.float32(0))
-    check_speeds(speed)
-    nodes = checked_seeds(seeds, speed)
-
-    time = xp.full(speed.shape, math.inf, np.float32)
-    time[tuple(nodes.T)] = 0
-    wz, wy, wx = np.float32((steps.min() / steps) ** 2)  # type: ignore[misc]
+    time = xp.empty(speed.shape, np.float32)
+    wz, wy, wx = ((steps.min() / steps) ** 2).astype(np.float32)
     field = Field(
         time.ravel(), speed.ravel(), speed.shape, tile_counts(speed.shape), np.float32(1 / steps.min()), (wz, wy, wx)
     )
-    if where == "gpu":
-        from wavemake.traveltime.kernels.gpu import propagate
-    else:
-        from wavemake.traveltime.kernels.cpu import propagate
-    propagate(field, tiles_near(nodes, speed.shape))
-    return xr.DataArray(time if keep_on_gpu else to_host(time), coordinates, AXES, "time", {"units": "s"})
+    kernels = import_module(f"wavemake.traveltime.kernels.{where}")
+    finish = kernels.solve(field, np.ravel_multi_index(tuple(nodes.T), speed.shape), tiles_near(nodes, speed.shape))
+    coordinates = {axis: xr.Variable(axis, positions[axis], {"units": "km"}) for axis in AXES}
+    result = xr.DataArray(time, coordinates, AXES, "time", {"units": "s"})  # while a GPU works
+    if not finish():
+        check_speeds(speed)
+        check_off_walls(nodes, speed)
+    if not keep_on_gpu:
+        result.data = to_host(time)
+    return result
 
 
-def _grid_of(speed: Array, spacing_km: ArrayLike | None) -> tuple[Array, dict[str, xr.Variable], np.ndarray]:
+def _grid_of(speed: Array, spacing_km: ArrayLike | None) -> tuple[Array, dict[str, np.ndarray], np.ndarray]:
     """The bare array, its coordinates, and its steps."""
     positions: dict[str, np.ndarray] = {}
     if isinstance(speed, xr.DataArray):
@@ -95,7 +97,7 @@ def _grid_of(speed: Array, spacing_km: ArrayLike | None) -> tuple[Array, dict[st
     if not (0 < used.max() < math.inf and used.max() <= _LARGEST_STEP_RATIO * used.min()):
         raise InputError(f"spacing_km: steps must be positive and within a factor of 10,000, got {steps}")
     steps[np.array(speed.shape) == 1] = used.min()  # no wave travels along such an axis
-    return speed, {axis: xr.Variable(axis, positions[axis], {"units": "km"}) for axis in AXES}, steps
+    return speed, positions, steps
 
 
 def _even_step(axis: str, positions: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The one module that imports numba-cuda: CUDA forms of our primitives, and compilation."""
+"""The one module that imports CUDA: its forms of our primitives, its compiler and its driver."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 from llvmlite import ir
 from numba import cuda, from_dtype, types
 from numba.extending import intrinsic, overload
@@ -13,9 +14,9 @@ from numba.extending import intrinsic, overload
 from wavemake.core.kernels import primitives
 from wavemake.core.kernels.jit import Pointer, shared
 
-__all__ = ["SYMBOL", "WARP", "compile_kernel", "cuda", "exchange", "fetch_add", "lane_sum"]
+__all__ = ["WARP", "compile_kernel", "cuda", "exchange", "fetch_add", "from_lane", "lane_sum", "load_kernel", "start_kernel"]
 
-SYMBOL = "wavemake_kernel"
+_SYMBOL = "wavemake_kernel"
 WARP = 32
 _ROUNDER_32, _ROUNDER_64 = np.float32(1.5 * 2**23), 1.5 * 2**52
 _LOG2_E = np.float32(1 / math.log(2))
@@ -77,6 +78,12 @@ _on_gpu(primitives.quick_exp, lambda x: math.exp(x), lambda x: _exp2(x * _LOG2_E
 
 
 @shared
+def from_lane(value: Any, distance: int) -> Any:
+    """The value of the thread whose number differs by the bit `distance`. Every thread of the block must call it."""
+    return cuda.shfl_xor_sync(0xFFFFFFFF, value, distance)
+
+
+@shared
 def lane_sum(value: Any, lanes: int) -> Any:
     """The sum over each group of `lanes` neighbouring threads (a power of two), in a fixed order.
 
@@ -84,23 +91,38 @@ def lane_sum(value: Any, lanes: int) -> Any:
     """
     for distance in (16, 8, 4, 2, 1):
         if distance < lanes:
-            value += cuda.shfl_xor_sync(0xFFFFFFFF, value, distance)
+            value += from_lane(value, distance)
     return value
 
 
 def compile_kernel(
     function: Callable[..., None], signature: tuple[Any, ...], bounds: tuple[int, int], capability: tuple[int, int]
 ) -> bytes:
-    """Machine code with the entry point SYMBOL, for a signature from `launch.Arguments`."""
+    """Machine code for a signature from `launch.Arguments`."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
     numba_types = tuple(map(_numba_type, signature))
     ptx, _ = cuda.compile_ptx(function, numba_types, cc=capability, launch_bounds=bounds)
-    ptx = ptx.replace(re.findall(r"\.entry (\w+)", ptx)[0], SYMBOL)
+    ptx = ptx.replace(re.findall(r"\.entry (\w+)", ptx)[0], _SYMBOL)
     # Machine code, unlike PTX, loads on a driver older than the compiler.
     options = LinkerOptions(arch="sm_{}{}".format(*capability))
     cubin = Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin")
     return bytes(cubin.code)
+
+
+def load_kernel(code: bytes) -> Any:
+    module = _checked(*driver.cuModuleLoadData(code))
+    return _checked(*driver.cuModuleGetFunction(module, _SYMBOL.encode()))
+
+
+def start_kernel(kernel: Any, blocks: int, threads: int, stream: int, parameters: int) -> None:
+    _checked(*driver.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, 0))
+
+
+def _checked(status: Any, result: Any = None) -> Any:
+    if status:
+        raise RuntimeError(f"the CUDA driver reports {status.name}")
+    return result
 
 
 def _numba_type(entry: Any) -> Any:

@@ -1,11 +1,13 @@
-"""Launching Numba CUDA kernels through CuPy.
+"""Launching Numba CUDA kernels on CuPy's memory and streams.
 
 Numba's own launcher spends 40 to 120 µs on a call, as long as most of our kernels run. So a kernel is compiled
-to machine code once, cached on disk, and launched by CuPy with plain pointers for its arrays.
+to machine code once, cached on disk, and handed to the driver with plain pointers for its arrays.
 """
 
 import hashlib
 import os
+import struct
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
@@ -15,9 +17,11 @@ import numpy as np
 
 from wavemake.core.device import array_module
 from wavemake.core.kernels.cache import cache_folder
-from wavemake.core.kernels.cuda import SYMBOL, compile_kernel
+from wavemake.core.kernels.cuda import compile_kernel, load_kernel, start_kernel
 
-_SCALARS = frozenset({int, float, np.int32, np.int64, np.float32, np.float64})
+# Each parameter takes a slot of 8 bytes.
+_SLOTS = {int: "q", np.int64: "q", float: "d", np.float64: "d", np.int32: "i4x", np.float32: "f4x"}
+_MOST_PARAMETERS = 256
 
 
 class Arguments:
@@ -28,40 +32,62 @@ class Arguments:
     """
 
     def __init__(self, *values: Any) -> None:
-        self._flat: list[Any] = []
+        self._alive = values
+        self.values: list[Any] = []
         self._host_slots: list[int] = []
-        self.signature = tuple([self._add(value) for value in values])
+        self.signature = self._add(values)[1:]
         if self._host_slots:
             self._upload()
-        self.values = tuple(self._flat)
 
-    def _add(self, value: Any) -> Any:
-        kind = type(value)
-        if kind in _SCALARS:
-            self._flat.append(value)
-            return kind
-        if isinstance(value, tuple):
-            return (kind, *[self._add(field) for field in value])
-        if value is None:
-            self._flat.append(0)
-            return kind
-        if isinstance(value, np.ndarray):
-            self._host_slots.append(len(self._flat))
-        self._flat.append(value)
-        return value.dtype
+    def _add(self, group: tuple[Any, ...]) -> tuple[Any, ...]:
+        flat, signature = self.values, [type(group)]
+        for value in group:
+            kind: Any = type(value)
+            if kind in _SLOTS:
+                flat.append(value)
+            elif kind is np.ndarray:
+                self._host_slots.append(len(flat))
+                flat.append(value.tobytes())
+                kind = value.dtype
+            elif isinstance(value, tuple):
+                kind = self._add(value)
+            elif value is None:
+                flat.append(0)
+            else:
+                flat.append(value.data.ptr)
+                kind = value.dtype
+            signature.append(kind)
+        return tuple(signature)
 
     def _upload(self) -> None:
         cuda = array_module("gpu").cuda
-        parts = [self._flat[slot].tobytes() for slot in self._host_slots]
-        parts = [part + bytes(-len(part) % 16) for part in parts]
-        packed = np.frombuffer(b"".join(parts), np.uint8)
-        self._memory = cuda.alloc(packed.size)
+        packed, starts = bytearray(), []
+        for slot in self._host_slots:
+            starts.append(len(packed))
+            packed += self.values[slot]
+            packed += bytes(-len(packed) % 16)
+        self._memory = cuda.alloc(len(packed))
         # From pageable memory the driver takes its copy before it returns.
-        self._memory.copy_from_host_async(packed.ctypes.data, packed.size, cuda.get_current_stream())
-        address = self._memory.ptr
-        for slot, part in zip(self._host_slots, parts, strict=True):
-            self._flat[slot] = address
-            address += len(part)
+        source = np.frombuffer(packed, np.uint8).ctypes.data
+        self._memory.copy_from_host_async(source, len(packed), cuda.get_current_stream())
+        for slot, start in zip(self._host_slots, starts, strict=True):
+            self.values[slot] = self._memory.ptr + start
+
+
+def _slot_format(entry: Any) -> str:
+    return "".join(map(_slot_format, entry[1:])) if isinstance(entry, tuple) else _SLOTS.get(entry, "Q")
+
+
+class _ParameterSlots(threading.local):
+    """The driver reads parameters through a list of their addresses, and is done with them when it returns."""
+
+    def __init__(self) -> None:
+        self.values = np.zeros(_MOST_PARAMETERS, np.uint64)
+        self._addresses = self.values.ctypes.data + 8 * np.arange(_MOST_PARAMETERS, dtype=np.uint64)
+        self.list_address = self._addresses.ctypes.data
+
+
+_slots = _ParameterSlots()
 
 
 class GpuKernel:
@@ -71,17 +97,22 @@ class GpuKernel:
         self.function = function
         self.threads = threads
         self.bounds = (threads, resident)
-        self._loaded: dict[tuple[Any, ...], Any] = {}
+        self._loaded: dict[tuple[Any, ...], tuple[Any, struct.Struct]] = {}
 
     def launch(self, blocks: int, arguments: Arguments, *integers: int) -> None:
         """Queue the kernel on CuPy's current stream, with `integers` as its last arguments."""
-        key = (array_module("gpu").cuda.runtime.getDevice(), arguments.signature)
-        kernel = self._loaded.get(key)
-        if kernel is None:
-            kernel = self._loaded[key] = self._load(arguments.signature + (int,) * len(integers))
-        kernel((blocks,), (self.threads,), arguments.values + integers)
+        cuda = array_module("gpu").cuda
+        device = cuda.runtime.getDevice()
+        cuda.runtime.setDevice(device)  # gives a new thread its context
+        loaded = self._loaded.get((device, arguments.signature))
+        if loaded is None:
+            loaded = self._load(arguments.signature + (int,) * len(integers))
+            self._loaded[device, arguments.signature] = loaded
+        handle, layout = loaded
+        layout.pack_into(_slots.values, 0, *arguments.values, *integers)
+        start_kernel(handle, blocks, self.threads, cuda.get_current_stream().ptr, _slots.list_address)
 
-    def _load(self, signature: tuple[Any, ...]) -> Any:
+    def _load(self, signature: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
         cuda = array_module("gpu").cuda
         capability = divmod(int(cuda.Device().compute_capability), 10)
         toolchain = (version("numba"), version("numba-cuda"), cuda.runtime.runtimeGetVersion())
@@ -91,7 +122,7 @@ class GpuKernel:
             draft = path.with_suffix(f".{os.urandom(8).hex()}")
             draft.write_bytes(compile_kernel(self.function, signature, self.bounds, capability))
             draft.replace(path)
-        return array_module("gpu").RawModule(path=str(path)).get_function(SYMBOL)
+        return load_kernel(path.read_bytes()), struct.Struct("=" + "".join(map(_slot_format, signature)))
 
 
 def gpu_kernel(threads: int, resident: int = 1) -> Callable[[Callable[..., None]], GpuKernel]:

@@ -98,6 +98,12 @@ def within(index: int, size: int) -> bool:
 overload(within, strict=False)(lambda index, size: lambda index, size: np.uint32(index) < np.uint32(size))
 
 
+@shared
+def present(option: Any) -> bool:
+    """Whether a value is not None. That is known when a kernel is compiled, so the other branch costs nothing."""
+    return option is not None
+
+
 def is_single(values: Pointer) -> bool:
     """Whether the elements are float32; known when a kernel is compiled."""
     return values.dtype == np.float32

@@ -8,6 +8,7 @@ from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
 from wavemake.core.kernels.primitives import as_pointers
 from wavemake.detector.kernels.pixel import (
     Frames,
+    Output,
     Summary,
     Tallies,
     float16_bits,
@@ -21,25 +22,15 @@ from wavemake.detector.kernels.pixel import (
 _STRIP = 1024  # pixels; their values stay in the first-level cache between the steps
 
 
-def correct(
-    frames: Frames, singles: np.ndarray | None, halves: np.ndarray | None, saturated: np.ndarray | None
-) -> None:
-    """Write the corrected frames to `singles` (float32) or to `halves` (the bits of float16)."""
-    _correct(frames, singles, halves, saturated, None, None)
-
-
-def correct_and_tally(
-    frames: Frames, singles: np.ndarray | None, halves: np.ndarray | None, saturated: np.ndarray | None
-) -> tuple[Tallies, np.ndarray]:
-    """As `correct`, but both outputs may be None. Returns the tallies and each frame's sum."""
+def correct(frames: Frames, output: Output, summary: Summary | None) -> None:
+    if summary is None:
+        _correct(frames, *output, None, None)
+        return
     tallies = Tallies(*(np.zeros(frames.pixels, dtype) for dtype in ("i4", "f4", "f8", "f8")))
-    sums = np.empty(frames.count)
-    _correct(frames, singles, halves, saturated, tallies, sums)
-    return tallies, sums
-
-
-def summarise_pixels(frames: Frames, tallies: Tallies, chosen: int, brightest: np.ndarray, summary: Summary) -> None:
-    _summarise(frames, tallies, (chosen, int(brightest)), summary)
+    _correct(frames, *output, tallies, summary.frame_sums)
+    if summary.frame_sums is not None:
+        summary.brightest[0] = np.nanargmax(summary.frame_sums)
+    _summarise(frames, tallies, summary)
 
 
 @shared
@@ -79,7 +70,7 @@ def _correct(
 
 
 @cpu_kernel
-def _summarise(frames: Frames, tallies: Tallies, shown: tuple[int, int], summary: Summary) -> None:
+def _summarise(frames: Frames, tallies: Tallies, summary: Summary) -> None:
     stack, running, result = as_pointers(frames), as_pointers(tallies), as_pointers(summary)
     for pixel in range(frames.pixels):
-        summarise(stack, running, 1, shown, result, pixel)
+        summarise(stack, running, 1, result, pixel)

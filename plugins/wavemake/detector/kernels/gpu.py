@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from wavemake.core.device import Array, array_module
-from wavemake.core.kernels.cuda import WARP, cuda, lane_sum
+from wavemake.core.device import array_module
+from wavemake.core.kernels.cuda import WARP, cuda, from_lane, lane_sum
 from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
 from wavemake.core.kernels.primitives import add_to, load4, store4
 from wavemake.detector.kernels.pixel import (
     Frames,
+    Output,
     Summary,
     Tallies,
     float16_bits,
@@ -24,39 +25,30 @@ from wavemake.detector.kernels.pixel import (
 _THREADS = 128
 _PIXELS_PER_BLOCK = 4 * _THREADS
 _LARGEST_GROUP = 8
+_TALLY_TYPES = (np.int32, np.float32, np.float64, np.float64)
 _TALLYING_BLOCKS_PER_MULTIPROCESSOR = 8
 
 
-def correct(frames: Frames, singles: Array | None, halves: Array | None, saturated: Array | None) -> None:
-    """Write the corrected frames to `singles` (float32) or to `halves` (the bits of float16)."""
-    # Small groups keep most loads in flight; frames of one cell gain more from sharing their offsets.
-    group = min(max(frames.count // max(frames.blank_row, 1), 1), _LARGEST_GROUP)
-    _launch(group, frames, singles, halves, saturated, None, None)
-
-
-def correct_and_tally(
-    frames: Frames, singles: Array | None, halves: Array | None, saturated: Array | None
-) -> tuple[Tallies, Array]:
-    """As `correct`, but both outputs may be None. Returns the tallies and each frame's sum."""
-    cupy = array_module("gpu")
+def correct(frames: Frames, output: Output, summary: Summary | None) -> None:
     strips = -(-frames.pixels // _PIXELS_PER_BLOCK)
+    if summary is None:
+        # Small groups keep most loads in flight; frames of one cell gain more from sharing their offsets.
+        group_size = min(max(frames.count // max(frames.blank_row, 1), 1), _LARGEST_GROUP)
+        arguments = Arguments(frames, output, None, None, None)
+        _correct.launch(strips * -(-frames.count // group_size), arguments, strips, group_size)
+        return
     # Each group costs a set of tallies, so there are just enough of them to fill the GPU.
-    group = -(-frames.count // max(_TALLYING_BLOCKS_PER_MULTIPROCESSOR * multiprocessors() // strips, 1))
-    size = -(-frames.count // group) * frames.pixels
-    tallies = Tallies(*[cupy.empty(size, dtype) for dtype in ("i4", "f4", "f8", "f8")])
-    shares = cupy.empty((frames.count, strips * _THREADS // WARP), np.float64)
-    _launch(group, frames, singles, halves, saturated, tallies, shares)
-    return tallies, shares.sum(axis=1)
-
-
-def summarise_pixels(frames: Frames, tallies: Tallies, chosen: int, brightest: Array, summary: Summary) -> None:
-    groups = tallies.count.size // frames.pixels
-    _summarise.launch(-(-frames.pixels // _THREADS), Arguments(frames, tallies, summary, brightest), chosen, groups)
-
-
-def _launch(group: int, frames: Frames, *outputs: Any) -> None:
-    strips = -(-frames.pixels // _PIXELS_PER_BLOCK)
-    _correct.launch(strips * -(-frames.count // group), Arguments(frames, *outputs), strips, group)
+    group_size = -(-frames.count // max(_TALLYING_BLOCKS_PER_MULTIPROCESSOR * multiprocessors() // strips, 1))
+    groups, warps = -(-frames.count // group_size), strips * _THREADS // WARP
+    empty = array_module("gpu").empty
+    tallies = Tallies(*[empty(groups * frames.pixels, dtype) for dtype in _TALLY_TYPES])
+    shares = None if summary.frame_sums is None else empty(frames.count * warps, np.float64)
+    arguments = Arguments(frames, output, tallies, shares, summary)
+    _correct.launch(strips * groups, arguments, strips, group_size)
+    if shares is not None:
+        _sum_frames.launch(frames.count, arguments, warps)
+        _find_brightest.launch(1, arguments)
+    _summarise.launch(-(-frames.pixels // _THREADS), arguments, groups)
 
 
 @shared
@@ -80,14 +72,7 @@ def _store(singles: Pointer, halves: Pointer, saturated: Pointer, index: int, va
 
 @gpu_kernel(threads=_THREADS, resident=_TALLYING_BLOCKS_PER_MULTIPROCESSOR)
 def _correct(
-    frames: Frames,
-    singles: Pointer,
-    halves: Pointer,
-    saturated: Pointer,
-    tallies: Tallies,
-    shares: Pointer,
-    strips: int,
-    group_size: int,
+    frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, strips: int, group_size: int
 ) -> None:
     group, strip = divmod(np.uint32(cuda.blockIdx.x), np.uint32(strips))
     thread = np.int64(strip) * _THREADS + cuda.threadIdx.x
@@ -114,14 +99,15 @@ def _correct(
             signal(words[3], frames.zero_value) - offsets[3],
         )
         if inside:
-            _store(singles, halves, saturated, target * frames.pixels + pixel, values)
+            _store(output.singles, output.halves, output.saturated, target * frames.pixels + pixel, values)
         if tallies is not None:
             share = tally(running, 0, values[0]) + tally(running, 1, values[1])
             share += tally(running, 2, values[2]) + tally(running, 3, values[3])
-            share = lane_sum(share if inside else 0.0, WARP)
-            if thread & WARP - 1 == 0:
-                at = (target * strips * _THREADS + thread) // WARP
-                shares[at] = math.nan if row == frames.blank_row else share
+            if shares is not None:
+                share = lane_sum(share if inside else 0.0, WARP)
+                if thread & WARP - 1 == 0:
+                    at = (target * strips * _THREADS + thread) // WARP
+                    shares[at] = math.nan if row == frames.blank_row else share
     if tallies is not None:  # noqa: SIM102 (Numba prunes only a plain test for None)
         if inside:
             at = np.int64(group) * frames.pixels + pixel
@@ -131,10 +117,32 @@ def _correct(
             store4(tallies.squares, at, (squares[0], squares[1], squares[2], squares[3]))
 
 
+@gpu_kernel(threads=WARP)
+def _sum_frames(frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, warps: int) -> None:
+    total = 0.0
+    for warp in range(cuda.threadIdx.x, warps, WARP):
+        total += shares[cuda.blockIdx.x * warps + warp]
+    total = lane_sum(total, WARP)
+    if cuda.threadIdx.x == 0:
+        summary.frame_sums[cuda.blockIdx.x] = total
+
+
+@gpu_kernel(threads=WARP)
+def _find_brightest(frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary) -> None:
+    largest, brightest = -math.inf, 0
+    for frame in range(cuda.threadIdx.x, frames.count, WARP):
+        if summary.frame_sums[frame] > largest:
+            largest, brightest = summary.frame_sums[frame], frame
+    for distance in (16, 8, 4, 2, 1):
+        other_sum, other = from_lane(largest, distance), from_lane(brightest, distance)
+        if other_sum > largest or (other_sum == largest and other < brightest):
+            largest, brightest = other_sum, other
+    if cuda.threadIdx.x == 0:
+        summary.brightest[0] = brightest
+
+
 @gpu_kernel(threads=_THREADS)
-def _summarise(
-    frames: Frames, tallies: Tallies, summary: Summary, brightest: Pointer, chosen: int, groups: int
-) -> None:
+def _summarise(frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, groups: int) -> None:
     pixel = cuda.grid(1)
     if pixel < frames.pixels:
-        summarise(frames, tallies, groups, (chosen, brightest[0]), summary, pixel)
+        summarise(frames, tallies, groups, summary, pixel)

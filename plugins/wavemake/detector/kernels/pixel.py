@@ -49,11 +49,21 @@ class Tallies(NamedTuple):
     squares: Pointer
 
 
+class Output(NamedTuple):
+    singles: Pointer
+    halves: Pointer
+    """The corrected frames as float32, or as the bits of float16. Either or both may be None."""
+    saturated: Pointer
+
+
 class Summary(NamedTuple):
-    count: Pointer
-    mean: Pointer
-    spread: Pointer
-    """The sum of squared differences from the mean."""
+    frame_sums: Pointer
+    """None to take `brightest` as given."""
+    brightest: Pointer
+    chosen: int
+    """With `brightest`: the frames to show, by position in the output."""
+    moments: Pointer
+    """(3, pixel): the count, the mean, and the sum of squared differences from it."""
     previews: Pointer
     """(PREVIEWS, pixel)."""
 
@@ -101,10 +111,8 @@ def tally(tallies: Tallies, at: int, value: Any) -> float:
 
 
 @shared
-def summarise(
-    frames: Frames, tallies: Tallies, groups: int, shown: tuple[int, int], summary: Summary, pixel: int
-) -> None:
-    """Merge a pixel's groups and fill in its previews. `shown` gives two frames by position in the output."""
+def summarise(frames: Frames, tallies: Tallies, groups: int, summary: Summary, pixel: int) -> None:
+    """Merge a pixel's groups and fill in its previews."""
     moments = (0.0, 0.0, 0.0)
     for group in range(groups):
         at = group * frames.pixels + pixel
@@ -113,13 +121,14 @@ def summarise(
             rest = tallies.total[at] / count
             spread = max(tallies.squares[at] - tallies.total[at] * rest, 0.0)
             moments = merge_moments(moments, (count, tallies.shift[at] + rest, spread))
-    summary.count[pixel], summary.mean[pixel], summary.spread[pixel] = moments
+    for order, moment in enumerate(moments):
+        summary.moments[order * frames.pixels + pixel] = moment
     mean, total, std = mean_sum_std(*moments) if moments[0] else (math.nan, math.nan, math.nan)
     summary.previews[2 * frames.pixels + pixel] = mean
     summary.previews[3 * frames.pixels + pixel] = total
     summary.previews[4 * frames.pixels + pixel] = std
-    for preview in range(2):
-        frame = frames.rank[shown[preview]]
+    for preview, shown in enumerate((summary.chosen, summary.brightest[0])):
+        frame = frames.rank[shown]
         value = signal(frames.raw[frames.source[frame] * frames.pixels + pixel], frames.zero_value)
         value -= offset_at(frames.offset, frames.row[frame] * frames.pixels + pixel)
         summary.previews[preview * frames.pixels + pixel] = value

@@ -1,14 +1,16 @@
 """The Bragg scattering that reaches one pixel.
 
-Along one ray, the fractional index H of a sample point is a fixed vector times the wavenumber. Spots with a
-finite reach are summed by following that line through the lattice; the others by visiting every source.
+Along one ray, the fractional index H of a sample point is a fixed vector times the wavenumber. We follow that
+line through the lattice, and for each lattice point sum the run of sources to which it is the nearest.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import add_to, larger, like, nearest, quick_exp, signed, smaller
+from wavemake.core.kernels.primitives import add_to, larger, like, nearest, present, quick_exp
 from wavemake.diffraction.kernels.amplitudes import Amplitudes, box_index, row_start, tricubic
 from wavemake.diffraction.kernels.optics import (
     RAY_NUMBERS,
@@ -27,7 +29,6 @@ from wavemake.diffraction.kernels.optics import (
 )
 from wavemake.diffraction.kernels.shapes import round_amplitude, square_amplitude
 
-BOUNDED, ROUND, SQUARE = range(3)
 TALLY_NUMBERS = 4
 RUNNING_NUMBERS = 3 + TALLY_NUMBERS
 # Sums of multiples of this are exact, so the order in which threads add them cannot matter.
@@ -39,17 +40,19 @@ class Lattice(NamedTuple):
     """Each domain's a, b and c."""
     count: int
     """Of domains."""
-    kind: int
+    square: int | None
+    round: int | None
+    tricubic: int | None
+    """These three are None when off, which compiles a kernel without them."""
     cells: tuple[float, float, float]
     fudge: float
     """ρ² is fudge × sum((cells × distance from the lattice point)²)."""
     decay: float
     reach: float
-    """A BOUNDED spot is exp(-decay × ρ²) up to ρ² = reach, and 0 beyond."""
+    """Any other spot is exp(-decay × ρ²) up to ρ² = reach, and 0 beyond."""
     dmin_A: float
     oversample: int
     scale: float
-    tricubic: int
 
 
 class Scene(NamedTuple):
@@ -78,9 +81,9 @@ class Share(NamedTuple):
 
 @shared
 def pixel_photons(
-    scene: Scene, culled: Any, pixel: tuple[int, int, int], share: Share, tally: Tally, running: Pointer
+    scene: Scene, pixel: tuple[int, int, int], share: Share, tally: Tally, running: Pointer
 ) -> float:
-    """`culled` is None to visit every term. `tally` may be None; else `running` is scratch for it."""
+    """`tally` may be None; else `running` is scratch for it."""
     camera, sources, lattice, _ = scene
     total = 0.0
     for number in range(RUNNING_NUMBERS):
@@ -89,21 +92,18 @@ def pixel_photons(
         direction, weight = look(camera, pixel, lattice.oversample, sample)
         for ray in range(sources.count):
             transfer = minus(direction, vector_at(sources.rays, ray * RAY_NUMBERS))
-            start, stop = signed(sources.starts[ray]), signed(sources.starts[ray + 1])
+            start, stop = sources.starts[ray], sources.starts[ray + 1]
             if lattice.dmin_A:
                 limit = 1 / (lattice.dmin_A * math.sqrt(dot(transfer, transfer)))
                 stop = first_above(sources.wavenumber, start, stop, limit)
             if start == stop:
                 continue
             factor = lattice.scale * weight * polarisation(sources, ray, direction)
-            domain = share.first_domain
-            while domain < lattice.count:
+            domain = np.int32(share.first_domain)
+            while domain < np.int32(lattice.count):
                 slope = times_matrix(lattice.domains, 9 * domain, transfer)
-                if culled is None:
-                    total += _every_term(scene, slope, start, stop, factor, direction, tally, running)
-                else:
-                    total += _terms_in_reach(scene, slope, start, stop, factor, direction, tally, running)
-                domain += share.domain_step
+                total += _follow(scene, slope, start, stop, factor, direction, tally, running)
+                domain = np.int32(domain + share.domain_step)
     _flush(tally, running)
     return total
 
@@ -124,84 +124,85 @@ def _in_cells(lattice: Lattice, a: Vector) -> Vector:
 
 
 @shared
-def _terms_in_reach(
+def _follow(
     scene: Scene, slope: Vector, start: int, stop: int, factor: float, direction: Vector, tally: Tally, running: Pointer
 ) -> float:
-    _, sources, lattice, table = scene
-    real, wavenumber = sources.weight, sources.wavenumber
+    lattice, wavenumber = scene.lattice, scene.sources.wavenumber
     last_point = _nearest_point(scaled(slope, wavenumber[stop - 1]))
-    heading = _in_cells(lattice, slope)
-    curvature = dot(heading, heading) + 1e-200  # the direct beam has no slope
-    reach = lattice.reach / lattice.fudge
     total = 0.0
     while start < stop:
-        here = wavenumber[start]
-        point = _nearest_point(scaled(slope, here))
+        index = scaled(slope, wavenumber[start])
+        point = _nearest_point(index)
         end = stop
-        if _differ(point, last_point):  # only the nearest lattice point counts
-            leaves = smaller(_leaves(slope[0], point[0]), _leaves(slope[1], point[1]))
-            end = first_above(wavenumber, start + 1, stop, smaller(leaves, _leaves(slope[2], point[2])))
-        # ρ² is a parabola in the wavenumber.
-        away = _in_cells(lattice, minus(scaled(slope, here), point))
-        approach = dot(away, heading)
-        if (dot(away, away) - reach) * curvature < approach * approach:
-            row = row_start(table, point)
-            if row >= 0:
-                flatness = 1 / curvature
-                closest = here - approach * flatness
-                miss = dot(away, away) - approach * approach * flatness
-                half_width = math.sqrt(larger(reach - miss, 0.0) * flatness)
-                decay = lattice.decay * lattice.fudge
-                floor, rise = like(real, -decay * miss), like(real, -decay * curvature)
-                intensity = like(real, 0)
-                source = first_above(wavenumber, start, end, closest - half_width)
-                while source < end and wavenumber[source] - closest < half_width:
-                    gap = like(real, wavenumber[source] - closest)
-                    amplitude = table.values[row + sources.channel[source]]
-                    intensity += real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
-                    source += 1
-                total += _count(tally, running, point, factor * intensity, direction)
+        if _differ(point, last_point):
+            end = first_above(wavenumber, np.int32(start + 1), stop, _leaving(slope, point))
+        # An error in H is multiplied by the number of cells, so its distance from the point is formed in float64.
+        if present(lattice.square) or present(lattice.round) or present(lattice.tricubic):
+            intensity = _whole_run(scene, point, minus(index, point), slope, start, end)
+        else:
+            intensity = _run_in_reach(scene, point, minus(index, point), slope, start, end)
+        total += _count(tally, running, point, factor * intensity, direction)
         start = end
     return total
 
 
 @shared
-def _leaves(slope: float, index: float) -> float:
-    """The wavenumber at which the line passes on to the next index."""
-    return (abs(index) + 0.5) / abs(slope)
+def _leaving(slope: Vector, point: Vector) -> float:
+    """The wavenumber at which another lattice point becomes the nearest."""
+    distance, speed = abs(point[0]) + 0.5, abs(slope[0])
+    for other_distance, other_speed in (abs(point[1]) + 0.5, abs(slope[1])), (abs(point[2]) + 0.5, abs(slope[2])):
+        if other_distance * speed < distance * other_speed:
+            distance, speed = other_distance, other_speed
+    return distance / speed
 
 
 @shared
-def _every_term(
-    scene: Scene, slope: Vector, start: int, stop: int, factor: float, direction: Vector, tally: Tally, running: Pointer
-) -> float:
+def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, start: int, end: int) -> Any:
+    """ρ² is a parabola in the wavenumber, which gives the sources within a bounded spot without visiting others."""
     _, sources, lattice, table = scene
-    real = sources.weight
-    # An error in H is multiplied by the number of cells. So H is formed in float64 once, and stepped from there.
-    middle = sources.wavenumber[(start + stop) >> 1]
-    anchor = _nearest_point(scaled(slope, middle))
-    base, along = _narrow(real, minus(scaled(slope, middle), anchor)), _narrow(real, slope)
-    cells = _narrow(real, lattice.cells)
-    moved = _narrow(real, (0.0, 0.0, 0.0))
-    point, row = anchor, row_start(table, anchor)
-    total, intensity = 0.0, like(real, 0)
-    for source in range(start, stop):
-        offset = step(base, along, like(real, sources.wavenumber[source] - middle))
-        moves = _nearest_point(offset)
-        if _differ(moves, moved):
-            total += _count(tally, running, point, factor * intensity, direction)
-            moved, intensity = moves, like(real, 0)
-            point = step(anchor, moved, 1.0)
-            row = row_start(table, point)
-        offset = minus(offset, moves)
-        if lattice.tricubic:
-            amplitude = tricubic(table, point, offset, sources.channel[source])
-        elif row >= 0:
-            amplitude = table.values[row + sources.channel[source]]
+    real, wavenumber = sources.weight, sources.wavenumber
+    away, heading = _in_cells(lattice, offset), _in_cells(lattice, slope)
+    curvature = dot(heading, heading) + 1e-200  # the direct beam has no slope
+    approach, reach = dot(away, heading), lattice.reach * (1 / lattice.fudge)
+    intensity = like(real, 0)
+    if (dot(away, away) - reach) * curvature >= approach * approach:
+        return intensity
+    row = row_start(table, point)
+    if row < 0:
+        return intensity
+    flatness = 1 / curvature
+    closest = wavenumber[start] - approach * flatness
+    miss = dot(away, away) - approach * approach * flatness
+    half_width = math.sqrt(larger(reach - miss, 0.0) * flatness)
+    decay = lattice.decay * lattice.fudge
+    floor, rise = like(real, -decay * miss), like(real, -decay * curvature)
+    source = first_above(wavenumber, start, end, closest - half_width)
+    while source < end and wavenumber[source] - closest < half_width:
+        gap = like(real, wavenumber[source] - closest)
+        amplitude = table.values[row + sources.channel[source]]
+        intensity += real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
+        source = np.int32(source + 1)
+    return intensity
+
+
+@shared
+def _whole_run(scene: Scene, point: Vector, offset: Vector, slope: Vector, start: int, end: int) -> Any:
+    _, sources, lattice, table = scene
+    real, row = sources.weight, row_start(table, point)
+    intensity = like(real, 0)
+    if row < 0 and not present(lattice.tricubic):
+        return intensity
+    base, along, cells = _narrow(real, offset), _narrow(real, slope), _narrow(real, lattice.cells)
+    source, first_wavenumber = np.int32(start), sources.wavenumber[start]
+    while source < np.int32(end):
+        here = step(base, along, like(real, sources.wavenumber[source] - first_wavenumber))
+        if present(lattice.tricubic):
+            amplitude = tricubic(table, point, here, sources.channel[source])
         else:
-            continue
-        intensity += real[source] * amplitude * amplitude * _lattice_intensity(real, lattice, cells, offset)
-    return total + _count(tally, running, point, factor * intensity, direction)
+            amplitude = table.values[row + sources.channel[source]]
+        intensity += real[source] * amplitude * amplitude * _lattice_intensity(real, lattice, cells, here)
+        source = np.int32(source + 1)
+    return intensity
 
 
 @shared
@@ -211,12 +212,12 @@ def _narrow(real: Pointer, a: Vector) -> Vector:
 
 @shared
 def _lattice_intensity(real: Pointer, lattice: Lattice, cells: Vector, offset: Vector) -> Any:
-    if lattice.kind == SQUARE:
+    if present(lattice.square):
         amplitude = square_amplitude(real, cells, offset)
         return amplitude * amplitude
     away = cells[0] * offset[0], cells[1] * offset[1], cells[2] * offset[2]
     rho_squared = like(real, lattice.fudge) * dot(away, away)
-    if lattice.kind == ROUND:
+    if present(lattice.round):
         amplitude = round_amplitude(real, rho_squared)
         return amplitude * amplitude
     inside = rho_squared < like(real, lattice.reach)

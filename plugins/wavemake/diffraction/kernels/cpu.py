@@ -24,7 +24,7 @@ def add_spots(scene: Scene, envelope: Envelope | None, tally: Tally | None, tile
                 pixel = panel, row, column
                 index = selected_index(view.camera, pixel)
                 if index >= 0 and may_scatter(view, bounds, pixel, 1):
-                    image[index] += pixel_photons(view, bounds, pixel, Share(0, 1, 0, 1), sums, running)
+                    image[index] += pixel_photons(view, pixel, Share(0, 1, 0, 1), sums, running)
 
 
 @cpu_kernel

@@ -68,7 +68,7 @@ def _list_tiles(
         lists[fetch_add(lengths, 0, 1)] = tiles[position]
 
 
-@gpu_kernel(threads=TILE * TILE)
+@gpu_kernel(threads=TILE * TILE, resident=3)
 def _list_pixels(
     scene: Scene,
     envelope: Envelope,
@@ -111,7 +111,7 @@ def _shade(
         if position < listed:
             index = lists[n_tiles + position]
             pixel = split_index(index, scene.camera.fast, scene.camera.slow)
-            photons = pixel_photons(scene, envelope, pixel, share, tally, running)
+            photons = pixel_photons(scene, pixel, share, tally, running)
         photons = lane_sum(photons, 1 << bits)
         if position < listed and lane == 0:
             image[index] += photons
@@ -131,7 +131,7 @@ def _tabulate(camera: Camera, sources: Sources, matter: Matter, profile: Pointer
         tabulate(sources, matter, profile, index)
 
 
-@gpu_kernel(threads=_THREADS)
+@gpu_kernel(threads=_THREADS, resident=8)
 def _background(camera: Camera, sources: Sources, matter: Matter, profile: Pointer, image: Pointer, size: int) -> None:
     index = cuda.grid(1)
     if index < size and camera.selected[index]:

@@ -96,8 +96,10 @@ def position(camera: Camera, panel: int, slow: float, fast: float, depth_mm: flo
 def look(camera: Camera, pixel: tuple[int, int, int], oversample: int, sample: int) -> tuple[Vector, float]:
     """The direction of one of a pixel's oversample² × layers points, and its solid angle times the share absorbed."""
     panel, row, column = pixel
-    layer, j, i = split_index(sample, oversample, oversample)
-    slow, fast = (j + 0.5) * (1 / oversample) - 0.5, (i + 0.5) * (1 / oversample) - 0.5
+    layer, slow, fast = sample, 0.0, 0.0
+    if oversample > 1:
+        layer, j, i = split_index(sample, oversample, oversample)
+        slow, fast = (j + 0.5) * (1 / oversample) - 0.5, (i + 0.5) * (1 / oversample) - 0.5
     if camera.hexagonal:
         # The corners of the rectangle belong to neighbours; moved by one pixel, they are the hexagon's tips.
         if 0.75 * abs(slow) + 0.5 * abs(fast) > 0.5:
@@ -125,10 +127,11 @@ def polarisation(sources: Sources, ray: int, direction: Vector) -> float:
 @shared
 def first_above(values: Pointer, start: int, stop: int, limit: float) -> int:
     """The first index from `start` whose value exceeds `limit`, or `stop`. The values must be ascending."""
+    start, stop = np.int32(start), np.int32(stop)
     while start < stop:
-        middle = (start + stop) >> 1
+        middle = np.int32(np.int32(start + stop) >> 1)
         if values[middle] > limit:
             stop = middle
         else:
-            start = middle + 1
+            start = np.int32(middle + 1)
     return start

@@ -42,7 +42,7 @@ def ray_table(directions: Pointer, axis: Pointer) -> tuple[np.ndarray, Vector, f
     divergence = 0.0
     for ray in range(count):
         gap = minus(vector_at(rays, ray * RAY_NUMBERS), mean)
-        divergence = max(divergence, math.sqrt(dot(gap, gap)))
+        divergence = np.maximum(divergence, math.sqrt(dot(gap, gap)))  # keeps NaN
     return rays, mean, divergence, least_sine
 
 

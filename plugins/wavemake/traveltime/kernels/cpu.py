@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from wavemake.traveltime.kernels.tile import (
     SCRATCH,
     SIDE,
     Field,
+    is_valid_speed,
     load_halo,
     news_across,
     node_index,
@@ -40,10 +42,23 @@ def _sweep_orders() -> np.ndarray:
 _SWEEP_ORDERS = _sweep_orders()
 
 
-def propagate(field: Field, first_tiles: np.ndarray) -> None:
-    """Lower `field.time` to the scheme's fixed point."""
-    scratch = np.zeros((2, SCRATCH + 16), field.time.dtype)
-    _propagate(field, first_tiles, scratch[0], scratch[1], _SWEEP_ORDERS)
+def solve(field: Field, seeds: np.ndarray, first_tiles: np.ndarray) -> Callable[[], bool]:
+    """Fill `field.time` from seeds at flat indices. Call the result to finish; it tells if the input was valid."""
+    valid = _all_valid(field.speed) and bool(field.speed[seeds].all())
+    if valid:
+        field.time.fill(math.inf)
+        field.time[seeds] = 0
+        scratch = np.zeros((2, SCRATCH + 16), field.time.dtype)
+        _propagate(field, first_tiles, scratch[0], scratch[1], _SWEEP_ORDERS)
+    return lambda: valid
+
+
+@cpu_kernel
+def _all_valid(speed: np.ndarray) -> bool:
+    valid = True
+    for node in range(speed.size):
+        valid &= is_valid_speed(speed[node])
+    return valid
 
 
 @cpu_kernel

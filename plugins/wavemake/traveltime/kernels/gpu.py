@@ -5,6 +5,8 @@ so the result does not depend on timing. A block takes one tile, and each thread
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from wavemake.traveltime.kernels.tile import (
     SCRATCH,
     SIDE,
     Field,
+    is_valid_speed,
     load_halo,
     news_across,
     node_index,
@@ -35,6 +38,9 @@ from wavemake.traveltime.kernels.tile import (
 
 _BLOCKS_PER_MULTIPROCESSOR = 16
 _ROUNDS_BETWEEN_CHECKS = 16
+_RESET_PER_THREAD = 8
+_INVALID = 8
+_COUNTERS = 9
 
 
 class Queue(NamedTuple):
@@ -43,27 +49,36 @@ class Queue(NamedTuple):
     due: Pointer
     """For each tile, the last round that it was listed for."""
     counters: Pointer
-    """By round modulo 4: the length of its list, then how many tiles were handed out."""
+    """By round modulo 4: the length of its list, then how many tiles were handed out. Last, a flag for bad input."""
 
 
-def propagate(field: Field, first_tiles: np.ndarray) -> None:
-    """Lower `field.time` to the scheme's fixed point."""
-    cupy = array_module("gpu")
+def solve(field: Field, seeds: np.ndarray, first_tiles: np.ndarray) -> Callable[[], bool]:
+    """Fill `field.time` from seeds at flat indices. Call the result to finish; it tells if the input was valid."""
     n_tiles = math.prod(field.tiles)
-    queue = Queue(cupy.empty(n_tiles + 2, np.int32), cupy.zeros(n_tiles, np.int32), cupy.zeros(8, np.int32))
-    _list_first_tiles.launch(
-        -(-first_tiles.size // _list_first_tiles.threads), Arguments(field, queue, first_tiles), first_tiles.size
-    )
+    memory = array_module("gpu").zeros(_COUNTERS + 2 * n_tiles + 2, np.int32)
+    queue = Queue(memory[_COUNTERS + n_tiles :], memory[_COUNTERS:], memory[:_COUNTERS])
     arguments = Arguments(field, queue)
     blocks = min(n_tiles // 2 + 1, _BLOCKS_PER_MULTIPROCESSOR * multiprocessors())
-    # A wave needs about this many rounds just to get from the middle to a corner.
-    start, stop = 1, 3 + sum(field.tiles) // 2
-    while True:
-        for round_number in range(start, stop):
+    _reset.launch(-(-field.time.size // (_reset.threads * _RESET_PER_THREAD)), arguments, field.time.size)
+    _seed.launch(
+        -(-max(seeds.size, first_tiles.size) // _seed.threads),
+        Arguments(field, queue, seeds, first_tiles),
+        seeds.size,
+        first_tiles.size,
+    )
+
+    def queue_rounds(start: int, count: int) -> int:
+        for round_number in range(start, start + count):
             _visit_tiles.launch(blocks, arguments, round_number)
-        if queue.counters.get()[stop & 3] == 0:
-            return
-        start, stop = stop, stop + _ROUNDS_BETWEEN_CHECKS
+        return start + count
+
+    def finish(next_round: int) -> bool:
+        while not (counters := queue.counters.get())[_INVALID] and counters[next_round & 3]:
+            next_round = queue_rounds(next_round, _ROUNDS_BETWEEN_CHECKS)
+        return not counters[_INVALID]
+
+    # A wave needs about this many rounds just to get from the middle to a corner.
+    return partial(finish, queue_rounds(1, 2 + sum(field.tiles) // 2))
 
 
 @shared
@@ -73,10 +88,26 @@ def _enlist(queue: Queue, tile: int, round_number: int) -> None:
         queue.tiles[2 * position + (round_number & 1)] = tile
 
 
+@gpu_kernel(threads=256)
+def _reset(field: Field, queue: Queue, nodes: int) -> None:
+    first = cuda.blockIdx.x * _RESET_PER_THREAD * cuda.blockDim.x + cuda.threadIdx.x
+    valid = True
+    for turn in range(_RESET_PER_THREAD):
+        valid &= is_valid_speed(field.speed[min(first + turn * cuda.blockDim.x, nodes - 1)])
+    for turn in range(_RESET_PER_THREAD):
+        field.time[min(first + turn * cuda.blockDim.x, nodes - 1)] = math.inf
+    if not valid:
+        queue.counters[_INVALID] = 1
+
+
 @gpu_kernel(threads=64)
-def _list_first_tiles(field: Field, queue: Queue, tiles: Pointer, count: int) -> None:
+def _seed(field: Field, queue: Queue, seeds: Pointer, tiles: Pointer, n_seeds: int, n_tiles: int) -> None:
     position = cuda.grid(1)
-    if position < count:
+    if position < n_seeds:
+        field.time[seeds[position]] = 0
+        if field.speed[seeds[position]] == 0:
+            queue.counters[_INVALID] = 1
+    if position < n_tiles and not queue.counters[_INVALID]:
         z, y, x = tile_corner(field, tiles[position])
         _enlist(queue, tiles[position], 1 + ((z + y + x) // SIDE & 1))
 

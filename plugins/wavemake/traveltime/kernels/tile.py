@@ -49,6 +49,11 @@ def tiles_near(nodes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @shared
+def is_valid_speed(speed: Any) -> bool:
+    return (speed >= 0) & (speed < math.inf)
+
+
+@shared
 def tile_corner(field: Field, tile: int) -> tuple[int, int, int]:
     rows, x = divmod(np.uint32(tile), np.uint32(field.tiles[2]))
     z, y = divmod(np.uint32(rows), np.uint32(field.tiles[1]))
