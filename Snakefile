@@ -1,0 +1,19 @@
+"""Every workflow: on the files given by --configfile, or else on the example configs as a demo."""
+
+from wavemake import share_path
+
+if not workflow.configfiles:
+
+    configfile: share_path("config/diffraction.yaml")
+    configfile: share_path("config/traveltime.yaml")
+
+
+include: "rules/common.smk"
+include: "rules/diffraction.smk"
+include: "rules/traveltime.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        steps.targets(),

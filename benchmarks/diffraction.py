@@ -38,7 +38,9 @@ def _time(shot: Shot, device: Device, repeats: int = 9, burst: int = 8) -> tuple
 def _plain_loop(shot: Shot, image: np.ndarray, box: np.ndarray, terms: float = 1e8) -> tuple[float, bool]:
     """The plain loop's time for the whole image, from pixels spread over it; and whether the image agrees with it."""
     beam, (crystal,) = shot.beam(), shot.crystals()
-    beam = beam.with_sources(beam.wavelength_A, beam.weight, beam.direction, np.where(beam.weight > 0, beam.channel, -1))
+    beam = beam.with_sources(
+        beam.wavelength_A, beam.weight, beam.direction, np.where(beam.weight > 0, beam.channel, -1)
+    )
     side = oversample_for(crystal, shot.detector, beam.wavelength_A.min(), shot.options["oversample"])
     per_pixel = side**2 * np.count_nonzero(beam.weight) * len(crystal.domain_cells_A)
     # Runs of neighbouring pixels, so that the loop's caches are as warm as on a whole image.

@@ -16,7 +16,13 @@ _SHAPES = ["gauss", "gauss_argchk", "tophat", "round", "square"]
 
 
 def every_term(
-    detector: Detector, beam: Beam, crystal: Crystal, box: np.ndarray, hkl_min: Any, oversample: int, default_F: float = 0
+    detector: Detector,
+    beam: Beam,
+    crystal: Crystal,
+    box: np.ndarray,
+    hkl_min: Any,
+    oversample: int,
+    default_F: float = 0,
 ) -> np.ndarray:
     """`box` is (channel, h, k, l)."""
     used = beam.channel >= 0
@@ -97,7 +103,9 @@ def _sum(
                 kx, ky, kz, ex, ey, ez, bx, by, bz, wavelength, share = sources[source]
                 qx, qy, qz = (ux - kx) / wavelength, (uy - ky) / wavelength, (uz - kz) / wavelength
                 across = (ux * ex + uy * ey + uz * ez) ** 2 - (ux * bx + uy * by + uz * bz) ** 2
-                polarisation = 1.0 if math.isnan(kahn) else 0.5 * (1 + (ux * kx + uy * ky + uz * kz) ** 2 - kahn * across)
+                polarisation = (
+                    1.0 if math.isnan(kahn) else 0.5 * (1 + (ux * kx + uy * ky + uz * kz) ** 2 - kahn * across)
+                )
                 total = 0.0
                 for d in range(len(domains)):
                     h = domains[d, 0, 0] * qx + domains[d, 0, 1] * qy + domains[d, 0, 2] * qz

@@ -98,7 +98,7 @@ def d_shot(name: str, **crystal_options: Any) -> Shot:
     detector = Detector.flat((3000, 3000), 0.11, 141.7)
     energy, weight = D1_ENERGY, D1_WEIGHT
     options: dict[str, Any] = {"oversample": 1}
-    crystal = {"cells": 72, "mosaic": d1_mosaic(), "spot_scale": 1000}
+    crystal: dict[str, Any] = {"cells": 72, "mosaic": d1_mosaic(), "spot_scale": 1000}
     y, x = np.ogrid[:3000, :3000]
     if name == "D2":
         crystal["shape"], options["oversample"] = "square", 2

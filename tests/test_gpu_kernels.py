@@ -6,7 +6,6 @@ import pytest
 pytest.importorskip("numba_cuda", reason="install the nvvm extra")
 
 import simulated_gpu
-
 from wavemake.core.device import visible_gpus
 from wavemake.detector import correct_dssc
 from wavemake.detector.correct import Corrector

@@ -1,1 +1,5 @@
 """Snakemake workflows that chain GPU-backed Dask tasks through Zarr stores."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,9 +1,9 @@
 """Against calng's early DSSC kernel."""
 
-import cases
 import numpy as np
 import pytest
 
+import cases
 from wavemake.detector import correct_dssc
 
 DSSC = cases.names("detector", "dssc_*.npz")

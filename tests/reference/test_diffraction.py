@@ -1,9 +1,9 @@
 """Against simtbx."""
 
-import cases
 import numpy as np
 import pytest
 
+import cases
 from benchmarks import workloads
 from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, simulate
 from wavemake.geometry import Detector, Panel, Sensor

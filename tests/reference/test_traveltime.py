@@ -1,9 +1,9 @@
 """Against StructuredEikonal and eikonalfm."""
 
-import cases
 import numpy as np
 import pytest
 
+import cases
 from benchmarks import workloads
 from wavemake import traveltime
 

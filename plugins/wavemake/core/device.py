@@ -54,6 +54,7 @@ def visible_gpus() -> list[str]:
     return [entry.strip() for entry in entries][:count]
 
 
+@cache
 def describe_device(device: Device) -> str:
     """A name for provenance and logs."""
     if device == "cpu":
@@ -88,6 +89,13 @@ def to_host(array: Array) -> np.ndarray:
     return transfers.download(array) if is_on_gpu(array) else np.asarray(array)
 
 
+def release_memory(device: Device) -> None:
+    """Hand back what CuPy keeps for reuse."""
+    if device == "gpu":
+        array_module(device).get_default_memory_pool().free_all_blocks()
+        array_module(device).get_default_pinned_memory_pool().free_all_blocks()
+
+
 def require_memory(n_bytes: int, device: Device, purpose: str) -> None:
     """Refuse work that could not fit even if it had the device to itself."""
     if n_bytes < 2**30:  # asking would take longer than such work does
@@ -95,8 +103,7 @@ def require_memory(n_bytes: int, device: Device, purpose: str) -> None:
     total = psutil.virtual_memory().total if device == "cpu" else _gpu_memory()
     if n_bytes > total:
         raise InputError(
-            f"{purpose} needs {n_bytes / 1e9:.1f} GB of {device.upper()} memory, "
-            f"and there are {total / 1e9:.1f} GB"
+            f"{purpose} needs {n_bytes / 1e9:.1f} GB of {device.upper()} memory, and there are {total / 1e9:.1f} GB"
         )
 
 

@@ -1,8 +1,11 @@
 """Errors that users see as one message, without a traceback."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+
+_FIELD = re.compile(r"[\w.-]+: ")
 
 
 class WavemakeError(Exception):
@@ -14,12 +17,16 @@ class InputError(WavemakeError, ValueError):
 
 
 @contextmanager
-def about(subject: str | PathLike[str]) -> Iterator[None]:
-    """Put a file or field name in front of any input error raised inside."""
+def about(subject: str | PathLike[str], joiner: str = ": ") -> Iterator[None]:
+    """Put a file or field name in front of any input error raised inside.
+
+    With the joiner ".", a message that starts with a field's name continues the path to that field.
+    """
     try:
         yield
     except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+        message = str(error)
+        raise InputError(f"{subject}{joiner if _FIELD.match(message) else ': '}{message}") from None
 
 
 @contextmanager

@@ -117,9 +117,7 @@ def _place(location: tuple[int | str, ...], data: Any, missing: bool) -> str:
     """The keys that lead to a fault, without the labels that Pydantic adds for the forms of a union."""
     keys = []
     for depth, key in enumerate(location, start=1):
-        if isinstance(data, dict) and key in data:
-            data = data[key]
-        elif isinstance(data, list | tuple) and isinstance(key, int) and key < len(data):
+        if key in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list | tuple) else ()):
             data = data[key]
         elif not (missing and depth == len(location)):
             continue

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from wavemake.core.arrays import finite_array
 from wavemake.core.errors import InputError
+from wavemake.geometry.detector import EV_ANGSTROM
 
-EV_ANGSTROM = 12398.42
 ALONG_MINUS_Z = (0.0, 0.0, -1.0)
 
 
@@ -56,7 +56,12 @@ class Beam:
 
     @classmethod
     def from_spectrum(
-        cls, energy_eV: ArrayLike, weight: ArrayLike | None = None, *, direction: ArrayLike = ALONG_MINUS_Z, **options: Any
+        cls,
+        energy_eV: ArrayLike,
+        weight: ArrayLike | None = None,
+        *,
+        direction: ArrayLike = ALONG_MINUS_Z,
+        **options: Any,
     ) -> Self:
         """One channel for each energy, with weights scaled to a sum of 1.
 

@@ -43,7 +43,7 @@ class Crystal:
         mosaic_in_lab_frame: bool = False,
     ) -> None:
         self.cell_vectors_A = finite_array("cell_vectors_A", cell_vectors_A, 3, 3)
-        self.cells = finite_array("cells", (cells,) * 3 if np.isscalar(cells) else cells, 3)
+        self.cells = finite_array("cells", np.full(3, cells) if np.isscalar(cells) else cells, 3)
         self.shape, self.spot_scale, self.fudge = shape, float(spot_scale), float(fudge)
         check_cells(self.cells.tolist(), shape)
         if not (0 <= self.spot_scale < math.inf and 0 < self.fudge < math.inf):

@@ -9,13 +9,13 @@ import xarray as xr
 from wavemake.core.device import Array, DeviceChoice, array_module, is_on_gpu, resolve_device, to_device, to_host
 from wavemake.core.errors import InputError
 from wavemake.diffraction.background import Background
-from wavemake.diffraction.beam import EV_ANGSTROM, Beam
+from wavemake.diffraction.beam import Beam
 from wavemake.diffraction.crystal import Crystal
 from wavemake.diffraction.exposure import Exposure
 from wavemake.diffraction.noise import Noise
 from wavemake.diffraction.readout import read_image
 from wavemake.diffraction.structure_factors import StructureFactors
-from wavemake.geometry.detector import Detector
+from wavemake.geometry.detector import EV_ANGSTROM, Detector
 
 _IMAGE = ("panel", "slow", "fast")
 
@@ -64,7 +64,12 @@ def simulate(
 
 
 def simulate_channels(
-    detector: Detector, beam: Beam, *sample: Any, device: DeviceChoice = "auto", keep_on_gpu: bool = False, **options: Any
+    detector: Detector,
+    beam: Beam,
+    *sample: Any,
+    device: DeviceChoice = "auto",
+    keep_on_gpu: bool = False,
+    **options: Any,
 ) -> xr.DataArray:
     """As `simulate`, with an image for each channel along `energy` (eV). Their sum is `simulate`'s image."""
     beams = [beam.only_channel(channel) for channel in np.unique(beam.channel[beam.channel >= 0])]
@@ -76,6 +81,28 @@ def simulate_channels(
     energy = [EV_ANGSTROM / one.as_one_source().wavelength_A[0] for one in beams]
     coordinates = {"energy": xr.Variable("energy", energy, {"units": "eV"})}
     return xr.DataArray(stack, coordinates, ("energy", *_IMAGE), "photons", images[0].attrs)
+
+
+def list_spots(
+    detector: Detector,
+    beam: Beam,
+    crystal: Crystal,
+    structure_factors: StructureFactors,
+    *,
+    least_photons: float = 0.1,
+    oversample: int | Literal["auto"] = "auto",
+    dmin_A: float = 0.0,
+    device: DeviceChoice = "auto",
+) -> xr.Dataset:
+    """Each reflection that gives the selected pixels more than `least_photons`, and where its centroid is."""
+    exposure = Exposure(detector, resolve_device(device))
+    spots = exposure.add_crystal(beam, crystal, structure_factors, oversample, dmin_A, spots_above=least_photons)
+    if spots is None:
+        raise InputError("weight: every source is dark or skipped")
+    units = {"slow": "pixels", "fast": "pixels", "photons": "photons"}
+    return xr.Dataset(
+        {name: ("spot", column, {"units": units.get(name, "1")}) for name, column in spots.fetch().items()}
+    )
 
 
 def add_noise(

@@ -28,7 +28,7 @@ def read_image(expected: Array, selected: Array, noise: Noise, seed: int, shot: 
     if noise.point_spread:
         weights, beyond = spread_weights(noise.point_spread)
         floor = beyond * counts.reshape(len(expected), -1).mean(axis=1, dtype=np.float64)
-        spread = Spread(weights.ravel(), noise.point_spread.radius_px, floor, *expected.shape[1:])  # type: ignore[call-arg]
+        spread = Spread(weights.ravel(), noise.point_spread.radius_px, floor, *expected.shape[1:])
     whole = noise.recorded_dtype == "int32"
     readout = Readout(
         float(noise.gain_adu),

@@ -36,6 +36,7 @@ class LoadedDetector(NamedTuple):
     """Those with a selected pixel."""
     pixels: int
     """How many are selected."""
+    sizes: Array
 
 
 @_once_per_device
@@ -53,7 +54,8 @@ def load_detector(detector: Detector, device: Device, point_pixel: bool) -> Load
     )
     rows = np.logical_or.reduceat(detector.selected, np.arange(0, fast, TILE), axis=2)
     tiles = np.flatnonzero(np.logical_or.reduceat(rows, np.arange(0, slow, TILE), axis=1))
-    return LoadedDetector(camera, to_device(tiles, device, np.int32), int(np.count_nonzero(detector.selected)))
+    pixels, sizes = int(np.count_nonzero(detector.selected)), to_device(detector.sizes.ravel(), device)
+    return LoadedDetector(camera, to_device(tiles, device, np.int32), pixels, sizes)
 
 
 @_once_per_device
@@ -64,7 +66,10 @@ def load_amplitudes(factors: StructureFactors, device: Device, dtype: np.dtype) 
     present = factors.amplitude.any(axis=1)
     count = int(np.count_nonzero(present))
     values = np.empty((count + 1, factors.channels), dtype)
-    values[:count], values[count] = factors.amplitude if count == len(places) else factors.amplitude[present], factors.default_F
+    values[:count], values[count] = (
+        factors.amplitude if count == len(places) else factors.amplitude[present],
+        factors.default_F,
+    )
     default_row = count if factors.default_F else -1
     rows = np.full(np.prod(factors.box_shape), default_row, np.int32)
     rows[places] = np.where(present, np.cumsum(present) - 1, -1)
@@ -82,17 +87,3 @@ def load_amplitudes(factors: StructureFactors, device: Device, dtype: np.dtype) 
 @_once_per_device
 def load_background(background: Background, device: Device) -> tuple[Array, Array]:
     return to_device(background.stol, device), to_device(background.polynomials().ravel(), device)
-
-
-@_once_per_device
-def angle_range(detector: Detector, device: Device, direction: tuple[float, ...], exact_low: bool) -> tuple[float, float]:
-    """Bounds of |pixel direction - beam direction|. The lower one is 0 unless it is asked for."""
-    lowest, highest = 0.0, 2 * np.sin(detector.largest_scattering_angle(direction) / 2)
-    if exact_low or detector.mask is not None:
-        cosines = []
-        for panel in np.flatnonzero(detector.selected.any(axis=(1, 2))):
-            centres = detector.centres_mm(panel)[detector.selected[panel]]
-            cosine = centres @ direction / np.linalg.norm(centres, axis=1)
-            cosines += [cosine.min(), cosine.max()]
-        lowest, highest = np.sqrt(np.maximum(2 - 2 * np.array([max(cosines), min(cosines)]), 0))
-    return float(lowest), float(highest)

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError
 from wavemake.diffraction.crystal import Crystal, rotation
@@ -12,7 +13,7 @@ from wavemake.geometry.detector import Detector
 MAX_OVERSAMPLE = 1024
 # Samples across one fringe of a block. A tophat's hard edge converges far more slowly than the smooth shapes.
 _SAMPLES_PER_FRINGE = {"tophat": 24}
-_FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 
 def oversample_for(
@@ -24,7 +25,9 @@ def oversample_for(
     block_A = max(cells * edge for cells, edge in zip(crystal.cells.tolist(), crystal.edges_A, strict=True))
     if crystal.shape != "square":
         block_A *= math.sqrt(crystal.fudge)
-    needed = math.ceil(_SAMPLES_PER_FRINGE.get(crystal.shape, 3) * block_A * detector.largest_pixel_angle / wavelength_A)
+    needed = math.ceil(
+        _SAMPLES_PER_FRINGE.get(crystal.shape, 3) * block_A * detector.largest_pixel_angle / wavelength_A
+    )
     if needed > MAX_OVERSAMPLE:
         raise InputError(
             f"spots of a {block_A / 1e4:.3g} µm block need {needed} samples across a pixel, more than the limit of "
@@ -53,7 +56,13 @@ def mosaic_domains(spread_deg: float, count: int, seed: int = 0) -> np.ndarray:
     return rotation(np.where(angles[:, None] > 0, turns, 1), angles)
 
 
-def divergent_directions(fwhm_mrad: tuple[float, float], count: int, seed: int = 0) -> np.ndarray:
-    """Directions (count, 3) of a Gaussian beam along -z, with the given horizontal and vertical widths."""
-    slopes = _balanced_normal(count, 2, seed) * fwhm_mrad / (1000 * _FWHM_PER_SIGMA)
-    return np.column_stack([slopes, np.full(count, -1.0)]) / np.hypot(1, np.linalg.norm(slopes, axis=1))[:, None]
+def divergent_directions(
+    fwhm_mrad: float | tuple[float, float], count: int, seed: int = 0, centre: ArrayLike = (0, 0, -1)
+) -> np.ndarray:
+    """Directions (count, 3) of a Gaussian beam, with one width or a horizontal and a vertical one."""
+    slopes = _balanced_normal(count, 2, seed) * fwhm_mrad / (1000 * FWHM_PER_SIGMA)
+    along = np.divide(centre, np.linalg.norm(centre))
+    across = np.cross(along, (0, 1, 0) if abs(along[1]) < 0.9 else (0, 0, 1))
+    across = across / np.linalg.norm(across)
+    directions = along + slopes @ [across, np.cross(across, along)]
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)

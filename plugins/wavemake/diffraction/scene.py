@@ -49,7 +49,9 @@ def illuminate(beam: Beam, dtype: np.dtype, channels: int | None) -> Illuminatio
     if math.isnan(divergence):
         raise InputError("direction: a vector has no length")
     if beam.polarisation is not None and least_sine < 1e-6:
-        raise InputError("polarisation_axis: lies along the beam; supply the direction of the electric field, across it")
+        raise InputError(
+            "polarisation_axis: lies along the beam; supply the direction of the electric field, across it"
+        )
     channel = beam.channel[order]
     if channels is None or channels == 1:
         channel[:] = 0
@@ -84,7 +86,18 @@ def arrange_lattice(
     if crystal.shape != "square":
         scale *= (a * b * c) ** 2
     lattice = bragg.Lattice(
-        domains, count, options[0], options[1], options[2], (a, b, c), crystal.fudge, decay, reach, float(dmin_A), side, scale
+        domains,
+        count,
+        options[0],
+        options[1],
+        options[2],
+        (a, b, c),
+        crystal.fudge,
+        decay,
+        reach,
+        float(dmin_A),
+        side,
+        scale,
     )
     if any(options):
         return lattice, None

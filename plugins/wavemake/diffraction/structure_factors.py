@@ -1,7 +1,7 @@
 """Structure-factor amplitudes for each reflection and energy channel."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,6 +61,11 @@ class StructureFactors:
             raise InputError(f"amplitude: expected (channel, h, k, l), got shape {box.shape}")
         hkl = np.indices(box.shape[1:]).reshape(3, -1).T + np.asarray(hkl_min)
         return cls(hkl, box.reshape(len(box), -1).T, default_F=default_F, lookup=lookup)
+
+    @classmethod
+    def from_xarray(cls, dataset: Any, **options: Any) -> Self:
+        """From `read_structure`'s result, or an opened store of amplitudes."""
+        return cls(np.stack([dataset[index].values for index in "hkl"], axis=1), dataset["amplitude"].values, **options)
 
     @property
     def channels(self) -> int:

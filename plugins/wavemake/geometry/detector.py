@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from wavemake.core.arrays import finite_array
 from wavemake.core.errors import InputError
 
+EV_ANGSTROM = 12398.42
+"""A photon's energy times its wavelength."""
 MAX_PIXELS = 2**28
 MAX_PANELS = 2**16
 

@@ -14,7 +14,17 @@ from numba.extending import intrinsic, overload
 from wavemake.core.kernels import primitives
 from wavemake.core.kernels.jit import Pointer, shared
 
-__all__ = ["WARP", "compile_kernel", "cuda", "exchange", "fetch_add", "from_lane", "lane_sum", "load_kernel", "start_kernel"]
+__all__ = [
+    "WARP",
+    "compile_kernel",
+    "cuda",
+    "exchange",
+    "fetch_add",
+    "from_lane",
+    "lane_sum",
+    "load_kernel",
+    "start_kernel",
+]
 
 _SYMBOL = "wavemake_kernel"
 WARP = 32

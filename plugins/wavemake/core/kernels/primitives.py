@@ -15,6 +15,9 @@ from wavemake.core.kernels.jit import Pointer, shared
 
 _INT32 = ir.IntType(32)
 
+int32: Any = np.int32
+"""Numba widens integer arithmetic to 64 bits. Casting back lets a GPU, or a CPU's vectors, keep to 32."""
+
 
 def smaller(a: Any, b: Any) -> Any:
     """The minimum in one instruction; `b` if `a` is NaN."""

@@ -118,7 +118,9 @@ def _correct(
 
 
 @gpu_kernel(threads=WARP)
-def _sum_frames(frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, warps: int) -> None:
+def _sum_frames(
+    frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, warps: int
+) -> None:
     total = 0.0
     for warp in range(cuda.threadIdx.x, warps, WARP):
         total += shares[cuda.blockIdx.x * warps + warp]
@@ -142,7 +144,9 @@ def _find_brightest(frames: Frames, output: Output, tallies: Tallies, shares: Po
 
 
 @gpu_kernel(threads=_THREADS)
-def _summarise(frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, groups: int) -> None:
+def _summarise(
+    frames: Frames, output: Output, tallies: Tallies, shares: Pointer, summary: Summary, groups: int
+) -> None:
     pixel = cuda.grid(1)
     if pixel < frames.pixels:
         summarise(frames, tallies, groups, summary, pixel)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-
-from wavemake.core.kernels.primitives import like, signed, within
+from wavemake.core.kernels.primitives import int32, like, signed, within
 from wavemake.diffraction.kernels.optics import Vector
 
 
@@ -25,9 +24,9 @@ class Amplitudes(NamedTuple):
 @shared
 def box_index(first: tuple[int, int, int], shape: tuple[int, int, int], hkl: Vector) -> int:
     """A reflection's flat index in a box of indices, or -1."""
-    h, k, l = np.int32(hkl[0]) - first[0], np.int32(hkl[1]) - first[1], np.int32(hkl[2]) - first[2]
+    h, k, l = int32(hkl[0]) - first[0], int32(hkl[1]) - first[1], int32(hkl[2]) - first[2]
     inside = within(h, shape[0]) & within(k, shape[1]) & within(l, shape[2])
-    return signed(np.int32((h * shape[1] + k) * shape[2] + l)) if inside else -1
+    return signed(int32((h * shape[1] + k) * shape[2] + l)) if inside else -1
 
 
 @shared

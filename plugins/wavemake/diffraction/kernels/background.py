@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import signed
+from wavemake.core.kernels.primitives import int32, signed
 from wavemake.diffraction.kernels.optics import (
     RAY_NUMBERS,
     Camera,
@@ -23,7 +23,7 @@ from wavemake.diffraction.kernels.optics import (
 class Matter(NamedTuple):
     stol: Pointer
     """The table's values of sin(θ)/λ."""
-    count: int
+    nodes: int
     pieces: Pointer
     """Four polynomial coefficients about the node before, for the range below, each interval, and the range above."""
     oversample: int
@@ -41,8 +41,8 @@ def ray_intensity(sources: Sources, matter: Matter, ray: int, transfer: float) -
     piece = 0
     for source in range(start, stop):
         stol = transfer * sources.wavenumber[source] / 2
-        if piece < matter.count and matter.stol[piece] <= stol:
-            piece = first_above(matter.stol, piece, matter.count, stol)
+        if piece < matter.nodes and matter.stol[piece] <= stol:
+            piece = first_above(matter.stol, piece, matter.nodes, stol)
         t = stol - matter.stol[max(piece - 1, 0)]
         c0, c1, c2 = vector_at(matter.pieces, 4 * piece)
         amplitude = c0 + t * (c1 + t * (c2 + t * matter.pieces[4 * piece + 3]))
@@ -64,14 +64,14 @@ def background_photons(
     total = 0.0
     for sample in range(matter.oversample**2 * camera.layers):
         direction, weight = look(camera, pixel, matter.oversample, sample)
-        for ray in range(sources.count):
+        for ray in range(sources.n_rays):
             change = minus(direction, vector_at(sources.rays, ray * RAY_NUMBERS))
             transfer = math.sqrt(dot(change, change))
             if profile is None:
                 intensity = ray_intensity(sources, matter, ray, transfer)
             else:
                 place = transfer * (1 / matter.step)
-                below = min(np.int32(place), matter.points - 2)
+                below = min(int32(place), matter.points - 2)
                 low, high = profile[ray * matter.points + below], profile[ray * matter.points + below + 1]
                 intensity = low + (high - low) * (place - below)
             total += weight * polarisation(sources, ray, direction) * intensity

@@ -7,10 +7,8 @@ line through the lattice, and for each lattice point sum the run of sources to w
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import add_to, larger, like, nearest, present, quick_exp
+from wavemake.core.kernels.primitives import add_to, int32, larger, like, nearest, present, quick_exp
 from wavemake.diffraction.kernels.amplitudes import Amplitudes, box_index, row_start, tricubic
 from wavemake.diffraction.kernels.optics import (
     RAY_NUMBERS,
@@ -38,8 +36,7 @@ _TALLY_QUANTUM = 2.0**-26
 class Lattice(NamedTuple):
     domains: Pointer
     """Each domain's a, b and c."""
-    count: int
-    """Of domains."""
+    n_domains: int
     square: int | None
     round: int | None
     tricubic: int | None
@@ -80,9 +77,7 @@ class Share(NamedTuple):
 
 
 @shared
-def pixel_photons(
-    scene: Scene, pixel: tuple[int, int, int], share: Share, tally: Tally, running: Pointer
-) -> float:
+def pixel_photons(scene: Scene, pixel: tuple[int, int, int], share: Share, tally: Tally, running: Pointer) -> float:
     """`tally` may be None; else `running` is scratch for it."""
     camera, sources, lattice, _ = scene
     total = 0.0
@@ -90,7 +85,7 @@ def pixel_photons(
         running[number] = 0.0
     for sample in range(share.first_sample, lattice.oversample**2 * camera.layers, share.sample_step):
         direction, weight = look(camera, pixel, lattice.oversample, sample)
-        for ray in range(sources.count):
+        for ray in range(sources.n_rays):
             transfer = minus(direction, vector_at(sources.rays, ray * RAY_NUMBERS))
             start, stop = sources.starts[ray], sources.starts[ray + 1]
             if lattice.dmin_A:
@@ -99,11 +94,11 @@ def pixel_photons(
             if start == stop:
                 continue
             factor = lattice.scale * weight * polarisation(sources, ray, direction)
-            domain = np.int32(share.first_domain)
-            while domain < np.int32(lattice.count):
+            domain = int32(share.first_domain)
+            while domain < int32(lattice.n_domains):
                 slope = times_matrix(lattice.domains, 9 * domain, transfer)
                 total += _follow(scene, slope, start, stop, factor, direction, tally, running)
-                domain = np.int32(domain + share.domain_step)
+                domain = int32(domain + share.domain_step)
     _flush(tally, running)
     return total
 
@@ -135,7 +130,7 @@ def _follow(
         point = _nearest_point(index)
         end = stop
         if _differ(point, last_point):
-            end = first_above(wavenumber, np.int32(start + 1), stop, _leaving(slope, point))
+            end = first_above(wavenumber, int32(start + 1), stop, _leaving(slope, point))
         # An error in H is multiplied by the number of cells, so its distance from the point is formed in float64.
         if present(lattice.square) or present(lattice.round) or present(lattice.tricubic):
             intensity = _whole_run(scene, point, minus(index, point), slope, start, end)
@@ -181,7 +176,7 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
         gap = like(real, wavenumber[source] - closest)
         amplitude = table.values[row + sources.channel[source]]
         intensity += real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
-        source = np.int32(source + 1)
+        source = int32(source + 1)
     return intensity
 
 
@@ -193,15 +188,15 @@ def _whole_run(scene: Scene, point: Vector, offset: Vector, slope: Vector, start
     if row < 0 and not present(lattice.tricubic):
         return intensity
     base, along, cells = _narrow(real, offset), _narrow(real, slope), _narrow(real, lattice.cells)
-    source, first_wavenumber = np.int32(start), sources.wavenumber[start]
-    while source < np.int32(end):
+    source, first_wavenumber = int32(start), sources.wavenumber[start]
+    while source < int32(end):
         here = step(base, along, like(real, sources.wavenumber[source] - first_wavenumber))
         if present(lattice.tricubic):
             amplitude = tricubic(table, point, here, sources.channel[source])
         else:
             amplitude = table.values[row + sources.channel[source]]
         intensity += real[source] * amplitude * amplitude * _lattice_intensity(real, lattice, cells, here)
-        source = np.int32(source + 1)
+        source = int32(source + 1)
     return intensity
 
 

@@ -5,10 +5,11 @@ import numpy as np
 from wavemake.core.kernels.jit import Pointer, cpu_kernel
 from wavemake.core.kernels.primitives import as_pointers
 from wavemake.diffraction.kernels.background import Matter, background_photons, tabulate
-from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, Scene, Share, Tally, pixel_photons
+from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, TALLY_NUMBERS, Scene, Share, Tally, pixel_photons
 from wavemake.diffraction.kernels.culling import Envelope, may_scatter, selected_index, tile_corner
 from wavemake.diffraction.kernels.optics import TILE, Camera, Sources, split_index
 from wavemake.diffraction.kernels.response import Counting, Readout, Spread, blurred, count, read_out
+from wavemake.diffraction.kernels.spots import describe_spot
 
 
 @cpu_kernel
@@ -25,6 +26,15 @@ def add_spots(scene: Scene, envelope: Envelope | None, tally: Tally | None, tile
                 index = selected_index(view.camera, pixel)
                 if index >= 0 and may_scatter(view, bounds, pixel, 1):
                     image[index] += pixel_photons(view, pixel, Share(0, 1, 0, 1), sums, running)
+
+
+@cpu_kernel
+def list_spots(camera: Camera, sizes: Pointer, tally: Tally, least: float, wholes: Pointer, reals: Pointer) -> None:
+    view, sums = as_pointers(camera), as_pointers(tally)
+    for reflection in range(tally.sums.size // TALLY_NUMBERS):
+        if sums.sums[TALLY_NUMBERS * reflection] > least:
+            wholes[0] += 1
+            describe_spot(view, sizes, sizes.size // 2, sums, reflection, wholes[0], wholes, reals)
 
 
 @cpu_kernel

@@ -13,10 +13,11 @@ from wavemake.core.kernels.cuda import WARP, cuda, fetch_add, lane_sum
 from wavemake.core.kernels.jit import Pointer
 from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
 from wavemake.diffraction.kernels.background import Matter, background_photons, tabulate
-from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, Scene, Share, Tally, pixel_photons
+from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, TALLY_NUMBERS, Scene, Share, Tally, pixel_photons
 from wavemake.diffraction.kernels.culling import Envelope, may_scatter, selected_index, tile_corner
 from wavemake.diffraction.kernels.optics import TILE, Camera, Sources, split_index
 from wavemake.diffraction.kernels.response import Counting, Readout, Spread, blurred, count, read_out
+from wavemake.diffraction.kernels.spots import describe_spot
 
 _THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
@@ -31,7 +32,7 @@ def add_spots(scene: Scene, envelope: Envelope | None, tally: Tally | None, tile
     lists = array_module("gpu").empty(tiles.size + most_pixels, np.int32)
     arguments = Arguments(scene, envelope, tally, tiles, tiles.size, lists, np.zeros(2, np.int32), image)
     samples = scene.lattice.oversample**2 * scene.camera.layers
-    sample_bits, domain_bits = _lane_split(samples, scene.lattice.count, envelope is not None or tiles.size < 4096)
+    sample_bits, domain_bits = _lane_split(samples, scene.lattice.n_domains, envelope is not None or tiles.size < 4096)
     limit = _BLOCKS_PER_MULTIPROCESSOR * multiprocessors()
     _list_tiles.launch(_blocks(tiles.size), arguments)
     _list_pixels.launch(min(tiles.size, limit), arguments)
@@ -115,6 +116,21 @@ def _shade(
         photons = lane_sum(photons, 1 << bits)
         if position < listed and lane == 0:
             image[index] += photons
+
+
+def list_spots(camera: Camera, sizes: Array, tally: Tally, least: float, wholes: Array, reals: Array) -> None:
+    reflections = tally.sums.size // TALLY_NUMBERS
+    arguments = Arguments(camera, sizes, tally, least, wholes, reals)
+    _list_spots.launch(_blocks(reflections), arguments, sizes.size // 2, reflections)
+
+
+@gpu_kernel(threads=_THREADS)
+def _list_spots(
+    camera: Camera, sizes: Pointer, tally: Tally, least: float, wholes: Pointer, reals: Pointer, panels: int, size: int
+) -> None:
+    reflection = cuda.grid(1)
+    if reflection < size and tally.sums[TALLY_NUMBERS * reflection] > least:
+        describe_spot(camera, sizes, panels, tally, reflection, fetch_add(wholes, 0, 1) + 1, wholes, reals)
 
 
 def add_background(camera: Camera, sources: Sources, matter: Matter, profile: Array | None, image: Array) -> None:

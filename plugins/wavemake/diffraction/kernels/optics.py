@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import inverse_sqrt, signed
+from wavemake.core.kernels.primitives import int32, inverse_sqrt, signed
 
 type Vector = tuple[Any, Any, Any]
 
@@ -34,8 +34,7 @@ class Sources(NamedTuple):
 
     rays: Pointer
     """For each ray: its direction, and the electric and magnetic field's."""
-    count: int
-    """Of rays."""
+    n_rays: int
     starts: Pointer
     """Each ray's first source, then the number of sources."""
     wavenumber: Pointer
@@ -58,6 +57,11 @@ def dot(a: Vector, b: Vector) -> Any:
 
 
 @shared
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@shared
 def scaled(a: Vector, factor: Any) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
@@ -74,7 +78,11 @@ def step(start: Vector, along: Vector, length: Any) -> Vector:
 
 @shared
 def times_matrix(numbers: Pointer, start: int, a: Vector) -> Vector:
-    return dot(vector_at(numbers, start), a), dot(vector_at(numbers, start + 3), a), dot(vector_at(numbers, start + 6), a)
+    return (
+        dot(vector_at(numbers, start), a),
+        dot(vector_at(numbers, start + 3), a),
+        dot(vector_at(numbers, start + 6), a),
+    )
 
 
 @shared
@@ -127,11 +135,11 @@ def polarisation(sources: Sources, ray: int, direction: Vector) -> float:
 @shared
 def first_above(values: Pointer, start: int, stop: int, limit: float) -> int:
     """The first index from `start` whose value exceeds `limit`, or `stop`. The values must be ascending."""
-    start, stop = np.int32(start), np.int32(stop)
+    start, stop = int32(start), int32(stop)
     while start < stop:
-        middle = np.int32(np.int32(start + stop) >> 1)
+        middle = int32(int32(start + stop) >> 1)
         if values[middle] > limit:
             stop = middle
         else:
-            start = np.int32(middle + 1)
+            start = int32(middle + 1)
     return start

@@ -5,12 +5,7 @@ import math
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
-from wavemake.diffraction.kernels.optics import RAY_NUMBERS, Vector, dot, minus, scaled, vector_at
-
-
-@shared
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+from wavemake.diffraction.kernels.optics import RAY_NUMBERS, Vector, cross, dot, minus, scaled, vector_at
 
 
 @shared
@@ -31,11 +26,11 @@ def ray_table(directions: Pointer, axis: Pointer) -> tuple[np.ndarray, Vector, f
     total, least_sine = (0.0, 0.0, 0.0), 1.0
     for ray in range(count):
         along = _unit(vector_at(directions, 3 * ray))
-        across = _cross(_unit(vector_at(axis, 0)), along)
+        across = cross(_unit(vector_at(axis, 0)), along)
         sine = math.sqrt(dot(across, across))
         least_sine = min(least_sine, sine) if sine == sine else 0.0
         _put(rays, ray * RAY_NUMBERS, along)
-        _put(rays, ray * RAY_NUMBERS + 3, _cross(along, _unit(across)))
+        _put(rays, ray * RAY_NUMBERS + 3, cross(along, _unit(across)))
         _put(rays, ray * RAY_NUMBERS + 6, _unit(across))
         total = minus(total, scaled(along, -1.0))
     mean = _unit(total) if dot(total, total) > 1e-12 else vector_at(rays, 0)
@@ -47,11 +42,13 @@ def ray_table(directions: Pointer, axis: Pointer) -> tuple[np.ndarray, Vector, f
 
 
 @cpu_kernel
-def lattice_bounds(mean_cell: Pointer, domains: Pointer, cells: Pointer, beam: Vector) -> tuple[np.ndarray, float, float]:
+def lattice_bounds(
+    mean_cell: Pointer, domains: Pointer, cells: Pointer, beam: Vector
+) -> tuple[np.ndarray, float, float]:
     """An Envelope's numbers; the longest scattering vector per unit of ρ at fudge 1; the Envelope's tilt."""
     a, b, c = vector_at(mean_cell, 0), vector_at(mean_cell, 3), vector_at(mean_cell, 6)
-    volume = dot(a, _cross(b, c))
-    reciprocal = scaled(_cross(b, c), 1 / volume), scaled(_cross(c, a), 1 / volume), scaled(_cross(a, b), 1 / volume)
+    volume = dot(a, cross(b, c))
+    reciprocal = scaled(cross(b, c), 1 / volume), scaled(cross(c, a), 1 / volume), scaled(cross(a, b), 1 / volume)
     numbers = np.empty(24)
     widest = 0.0
     for row, edge in enumerate((a, b, c)):

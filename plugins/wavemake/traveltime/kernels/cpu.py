@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
-from wavemake.core.kernels.primitives import as_pointers, like, signed, smaller
+from wavemake.core.kernels.primitives import as_pointers, int32, like, signed, smaller
 from wavemake.traveltime.kernels.tile import (
     FACES,
     SCRATCH,
@@ -105,12 +105,12 @@ def _converge(field: Field, time: Pointer, rate: Pointer, orders: Pointer) -> bo
     """Returns whether any node improved."""
     improved = False
     while True:
-        stale = vote_z = vote_y = vote_x = np.int32(0)
+        stale = vote_z = vote_y = vote_x = int32(0)
         # One flat loop vectorises. The halo slots on its way have rate 0, like walls.
         for at in range(_FIRST_SLOT, _FIRST_SLOT + _SURVEY_SLOTS):
             can_improve, z, y, x = survey(field, time, rate, at)
-            stale = np.int32(stale | can_improve)
-            vote_z, vote_y, vote_x = np.int32(vote_z + z), np.int32(vote_y + y), np.int32(vote_x + x)
+            stale = int32(stale | can_improve)
+            vote_z, vote_y, vote_x = int32(vote_z + z), int32(vote_y + y), int32(vote_x + x)
         if not stale:
             return improved
         start = _NODES * (4 * (vote_z < 0) + 2 * (vote_y < 0) + (vote_x < 0))

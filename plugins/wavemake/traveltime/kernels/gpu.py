@@ -15,7 +15,7 @@ from wavemake.core.device import array_module
 from wavemake.core.kernels.cuda import cuda, exchange, fetch_add
 from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
-from wavemake.core.kernels.primitives import as_pointers, within
+from wavemake.core.kernels.primitives import as_pointers, int32, within
 from wavemake.traveltime.kernels.tile import (
     DIAGONALS,
     FACES,
@@ -151,7 +151,7 @@ def _visit(field: Field, queue: Queue, tile: int, round_number: int, time: Point
         to_wake |= (news_across(field, corner, time, face, y, x) < math.inf) << face
     wakes = False
     for face in range(FACES):
-        if cuda.syncthreads_or(np.int32(to_wake >> face & 1)) and cuda.threadIdx.x == face:
+        if cuda.syncthreads_or(int32(to_wake >> face & 1)) and cuda.threadIdx.x == face:
             wakes = True
     for z in range(SIDE):
         index = node_index(field, corner, z, y, x)
@@ -166,11 +166,11 @@ def _converge(field: Field, time: Pointer, rate: Pointer, y: int, x: int) -> boo
     """Returns whether any node improved."""
     improved = False
     while True:
-        stale = vote_z = vote_y = vote_x = np.int32(0)
+        stale = vote_z = vote_y = vote_x = int32(0)
         for z in range(SIDE):
             can_improve, for_z, for_y, for_x = survey(field, time, rate, slot(z, y, x))
-            stale = np.int32(stale | can_improve)
-            vote_z, vote_y, vote_x = np.int32(vote_z + for_z), np.int32(vote_y + for_y), np.int32(vote_x + for_x)
+            stale = int32(stale | can_improve)
+            vote_z, vote_y, vote_x = int32(vote_z + for_z), int32(vote_y + for_y), int32(vote_x + for_x)
         if not cuda.syncthreads_or(stale):
             return improved
         down_z, down_y, down_x = _downwards(vote_z), _downwards(vote_y), _downwards(vote_x)
@@ -178,18 +178,18 @@ def _converge(field: Field, time: Pointer, rate: Pointer, y: int, x: int) -> boo
         delay = (SIDE - 1 - y if down_y else y) + (SIDE - 1 - x if down_x else x)
         at, step = slot(SIDE - 1 if down_z else 0, y, x), -PLANE if down_z else PLANE
         changed = False
-        depth = np.int32(-delay)
+        depth = int32(-delay)
         for _ in range(DIAGONALS):
             if within(depth, SIDE):
                 changed |= relax(field, time, rate, at)
                 at += step
-            depth = np.int32(depth + 1)
+            depth = int32(depth + 1)
             cuda.syncthreads()
-        if not cuda.syncthreads_or(np.int32(changed)):  # the survey may round differently
+        if not cuda.syncthreads_or(int32(changed)):  # the survey may round differently
             return improved
         improved = True
 
 
 @shared
 def _downwards(vote: int) -> bool:
-    return cuda.syncthreads_count(np.int32(vote < 0)) > cuda.syncthreads_count(np.int32(vote > 0))
+    return cuda.syncthreads_count(int32(vote < 0)) > cuda.syncthreads_count(int32(vote > 0))

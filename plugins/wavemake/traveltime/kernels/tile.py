@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import like, signed, smaller, within
+from wavemake.core.kernels.primitives import int32, like, signed, smaller, within
 from wavemake.traveltime.kernels.update import upwind_time
 
 SIDE = 8
@@ -119,19 +119,19 @@ def best_time(field: Field, time: Pointer, rate: Pointer, at: int) -> Any:
 @shared
 def survey(field: Field, time: Pointer, rate: Pointer, at: int) -> tuple[Any, Any, Any, Any]:
     """1 if the node can improve, then its vote on each axis: 1 for a sweep upwards, -1 for one downwards."""
-    stale = np.int32(best_time(field, time, rate, at) < time[at])
+    stale = int32(best_time(field, time, rate, at) < time[at])
     return (
         stale,
-        _vote(time, at, PLANE) if stale else np.int32(0),
-        _vote(time, at, ROW) if stale else np.int32(0),
-        _vote(time, at, 1) if stale else np.int32(0),
+        _vote(time, at, PLANE) if stale else int32(0),
+        _vote(time, at, ROW) if stale else int32(0),
+        _vote(time, at, 1) if stale else int32(0),
     )
 
 
 @shared
 def _vote(time: Pointer, at: int, stride: int) -> Any:
     below, above = time[at - stride], time[at + stride]
-    return np.int32(np.int32(below < above) - np.int32(above < below))
+    return int32(int32(below < above) - int32(above < below))
 
 
 @shared

@@ -1,0 +1,12 @@
+from .core.driver import run_task as run_task
+from .core.errors import InputError as InputError
+from .core.errors import WavemakeError as WavemakeError
+from .core.parameters import InputPath as InputPath
+from .core.parameters import Parameters as Parameters
+from .core.project import run_job as run_job
+from .core.share import share_path as share_path
+from .core.task import Job as Job
+from .core.task import Plan as Plan
+from .core.task import Shard as Shard
+from .core.task import Task as Task
+from .core.task import Variable as Variable

@@ -1,0 +1,132 @@
+"""The `wavemake` command, which the rules call. Each subcommand imports only what it needs."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+from wavemake.core.errors import InputError, WavemakeError, about
+
+_log = logging.getLogger("wavemake")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="wavemake", description="Single steps of the workflows that `snakemake` runs."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(action: object, name: str, summary: str, logs: bool = True) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(action=action, log=None)
+        if logs:
+            subparser.add_argument("--log", type=Path, help="also write messages, and any traceback, to this file")
+        return subparser
+
+    run = command(_run, "run", 'make a task\'s store from {"parameters": {...}}, given as JSON on standard input')
+    run.add_argument("task")
+    run.add_argument("output", type=Path)
+    run.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto", help="outside Snakemake only")
+    plot = command(_plot, "plot", "draw a store")
+    plot.add_argument("output", type=Path, help="a .png, .pdf or .svg file")
+    plot.add_argument("stores", type=Path, nargs="+", help="the store, then any that it is drawn over")
+    export = command(_export, "export", "write a store in another program's format")
+    export.add_argument("format")
+    export.add_argument("store", type=Path)
+    export.add_argument("outputs", type=Path, nargs="+")
+    example = command(_example, "example", "make one of the demo's input files")
+    example.add_argument("output", type=Path, help="its name chooses the example")
+    reference = command(_reference, "reference", "print the reference of config keys or stores", logs=False)
+    reference.add_argument("page", choices=["config", "schema", "stores"])
+    path = command(_path, "path", "print where the shipped Snakefile, rules and configs are", logs=False)
+    path.add_argument("relative", nargs="?", default="")
+    return parser
+
+
+def _run(options: argparse.Namespace) -> None:
+    from wavemake.core import driver, registry
+    from wavemake.core.pool.client import pool_workers
+    from wavemake.core.pool.owner import Owner
+
+    with about("standard input"):
+        try:
+            parameters = json.load(sys.stdin)["parameters"]
+        except (ValueError, KeyError, TypeError):
+            raise InputError('expected JSON of the form {"parameters": {...}}') from None
+    task = registry.load("task", options.task).parse(parameters)
+    owner = Owner.inherited()
+    if owner is None:
+        driver.run_task(task, options.output, device=options.device)
+        return
+
+    def follow_owner() -> None:
+        owner.wait_until_gone()
+        os._exit(1)
+
+    threading.Thread(target=follow_owner, daemon=True).start()
+    driver.drive(task, options.output, owner.device, lambda: pool_workers(owner))
+
+
+def _plot(options: argparse.Namespace) -> None:
+    from wavemake.core.outputs import plot
+
+    plot(options.stores, options.output)
+
+
+def _export(options: argparse.Namespace) -> None:
+    from wavemake.core.outputs import export
+
+    export(options.format, options.store, options.outputs)
+
+
+def _example(options: argparse.Namespace) -> None:
+    from wavemake.core.outputs import make_example
+
+    make_example(options.output)
+
+
+def _reference(options: argparse.Namespace) -> None:
+    from wavemake.core.reference import PAGES
+
+    print(PAGES[options.page](), end="")
+
+
+def _path(options: argparse.Namespace) -> None:
+    from wavemake.core.share import share_path
+
+    print(share_path(options.relative))
+
+
+def _start_logging(subject: object, log: Path | None) -> None:
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(logging.Formatter("%(subject)s: %(message)s", defaults={"subject": subject}))
+    terminal.setLevel(logging.INFO)
+    _log.handlers = [terminal]
+    _log.setLevel(logging.DEBUG)
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        file = logging.FileHandler(log, "w", encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        _log.addHandler(file)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        _start_logging(getattr(options, "output", None) or getattr(options, "store", "wavemake"), options.log)
+        options.action(options)
+    except KeyboardInterrupt:
+        return 130
+    except (WavemakeError, OSError, MemoryError) as error:
+        _log.error("Error: %s", f"out of memory: {error}" if isinstance(error, MemoryError) else error)
+        return 1
+    except Exception as error:
+        if options.log is None:
+            raise
+        _log.debug("Unexpected error", exc_info=True)
+        _log.error("Error: %s: %s (the traceback is in %s)", type(error).__name__, error, options.log)
+        return 1
+    return 0

@@ -1,0 +1,109 @@
+"""Running a task: one submission for each unfinished shard, then publication."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.metadata import version
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wavemake.core import registry
+from wavemake.core.device import DeviceChoice
+from wavemake.core.errors import WavemakeError
+from wavemake.core.identity import fingerprint, identities
+from wavemake.core.progress import Progress
+from wavemake.core.store.reader import FORMAT
+from wavemake.core.store.writer import StoreWriter
+from wavemake.core.task import Plan, Task
+from wavemake.core.worker import Assignment, run_shard
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_log = logging.getLogger("wavemake")
+
+type Workers = Callable[[], AbstractContextManager[tuple[Executor, int]]]
+"""Opens an executor, and tells how many shards it can work on at once."""
+
+
+def run_task(
+    task: Task, output: str | PathLike[str], *, device: DeviceChoice = "auto", client: "Client | None" = None
+) -> Path:
+    """Make a task's store, here or on a Dask client whose workers see the same files. Interrupted work resumes."""
+    if client is None:
+        return drive(task, Path(output), device, _this_process)
+    threads = max(sum(client.nthreads().values()), 1)
+    return drive(task, Path(output), device, lambda: nullcontext((client.get_executor(pure=False), threads)))
+
+
+@contextmanager
+def _this_process() -> Iterator[tuple[Executor, int]]:
+    with ThreadPoolExecutor(1) as executor:
+        yield executor, 1
+
+
+def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> Path:
+    start = time.perf_counter()
+    provenance = {
+        "task": registry.task_name(type(task)),
+        "revision": task.revision,
+        "parameters": task.model_dump(mode="json"),
+        "inputs": identities(task.input_paths()),
+    }
+    plan = task.plan()
+    layout = [
+        FORMAT,
+        dict(plan.sizes),
+        dict(plan.split),
+        dict(plan.piece),
+        [repr(item) for item in plan.variables.items()],
+    ]
+    mark = fingerprint([provenance, layout])
+    with StoreWriter(output, plan, mark) as writer:
+        finished = writer.finished_shards()
+        if finished:
+            _log.info(f"resuming: {len(finished)} of {plan.shard_count} shards are done")
+        seconds = np.zeros(2)
+        if len(finished) < plan.shard_count:
+            # A worker's current folder need not be ours.
+            located = task.parse(task.model_dump(), base=Path.cwd())
+            with workers() as (executor, slots):
+                seconds = _run_shards(
+                    Assignment(located, mark, device, writer.for_shard), plan, finished, executor, slots
+                )
+        devices = ", ".join(sorted({str(summary["_device"]) for _, summary in writer.summaries()}))
+        attrs = {"wavemake_version": version("wavemake"), **provenance, "fingerprint": mark, "device": devices}
+        writer.publish(task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
+    _log.info(
+        f"done in {time.perf_counter() - start:.1f} s on {devices}; "
+        f"workers computed for {seconds[0]:.2f} s and wrote for {seconds[1]:.2f} s"
+    )
+    return output
+
+
+def _run_shards(assignment: Assignment, plan: Plan, finished: set[int], executor: Executor, slots: int) -> np.ndarray:
+    waiting = ((number, region) for number, region in enumerate(plan.regions()) if number not in finished)
+    progress, seconds = Progress(plan.shard_count, len(finished)), np.zeros(2)
+    running: set[Future[Any]] = set()
+    try:
+        while True:
+            # Few at a time keeps the driver small, and lets other jobs' shards in between.
+            for number, region in islice(waiting, 2 * slots - len(running)):
+                running.add(executor.submit(run_shard, assignment, number, region, plan.note_for(region)))
+            if not running:
+                return seconds
+            done, running = wait(running, timeout=0.5, return_when=FIRST_COMPLETED)
+            if any(future.cancelled() for future in done | running):
+                raise WavemakeError("the workers were shut down; finished shards are kept for the next run")
+            for future in done:
+                seconds += future.result()
+            progress.advance(len(done))
+    finally:
+        for future in running:
+            future.cancel()

@@ -1,0 +1,1 @@
+"""The Dask cluster that all jobs of one Snakemake run share."""

@@ -1,0 +1,83 @@
+"""Creating and filling the Zarr arrays of a plan."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from wavemake.core.task import Region, Variable
+
+_CHUNK_BYTES = 4 * 2**20
+_FILE_BYTES = 256 * 2**20
+
+
+def create_array(
+    store: Path, name: str, variable: Variable, shape: tuple[int, ...], split: Mapping[str, int]
+) -> zarr.Array:
+    """An array none of whose files spans two shards."""
+    dtype = str if variable.dtype == "str" else np.dtype(variable.dtype)
+    item_bytes = 16 if variable.dtype == "str" else np.dtype(variable.dtype).itemsize
+    cut = [dim in split and split[dim] < size for dim, size in zip(variable.dims, shape, strict=True)]
+    extent = [
+        split[dim] if is_cut else max(size, 1) for dim, size, is_cut in zip(variable.dims, shape, cut, strict=True)
+    ]
+    chunk = _block(extent, cut, item_bytes, _CHUNK_BYTES)
+    chunks = [-(-size // step) for size, step in zip(extent, chunk, strict=True)]
+    per_file = _block(chunks, cut, item_bytes * math.prod(chunk), _FILE_BYTES)
+    missing = {} if variable.missing is None else {"_FillValue": variable.missing}
+    return zarr.create_array(
+        store,
+        name=name,
+        shape=shape,
+        dtype=dtype,
+        chunks=chunk,
+        shards=tuple(a * b for a, b in zip(chunk, per_file, strict=True)) if math.prod(per_file) > 1 else None,
+        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle") if variable.compress else None,
+        fill_value=math.nan if variable.dtype.startswith("float") else variable.missing,
+        dimension_names=variable.dims,
+        chunk_key_encoding={"name": "default", "separator": "."},  # a folder per index would waste inodes
+        attributes={"units": variable.units, "long_name": variable.description, **missing},
+        overwrite=True,
+    )
+
+
+def _block(extent: list[int], must_divide: list[bool], item_bytes: int, most_bytes: int) -> tuple[int, ...]:
+    """The largest block of whole trailing dimensions within a size."""
+    block = []
+    for axis, size in enumerate(extent):
+        length = min(max(most_bytes // (item_bytes * math.prod(extent[axis + 1 :])), 1), size)
+        if must_divide[axis]:
+            length = next(divisor for divisor in range(length, 0, -1) if size % divisor == 0)
+        else:
+            length = -(-size // -(-size // length))  # even parts, so that the last is not mostly padding
+        block.append(length)
+    return tuple(block)
+
+
+def write_region(store: Path, array: zarr.Array, region: Region, values: np.ndarray) -> None:
+    """Write and flush to disk. Every chunk is written, so that a missing file always means damage."""
+    dims = array.metadata.dimension_names or ()  # type: ignore[union-attr]
+    index = tuple(region.get(str(dim), slice(0, size)) for dim, size in zip(dims, array.shape, strict=True))
+    shape = tuple(part.stop - part.start for part in index)
+    if values.shape != shape:
+        raise ValueError(f"{array.basename}: a shard gave shape {values.shape} for a region of shape {shape}")
+    if values.size:
+        array.with_config({"write_empty_chunks": True})[index] = values
+        steps = array.shards or array.chunks
+        files = itertools.product(*(range(p.start // n, -(-p.stop // n)) for p, n in zip(index, steps, strict=True)))
+        flush(store / array.path / array.metadata.encode_chunk_key(file) for file in files)
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Zarr renames its files into place, but never syncs them."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

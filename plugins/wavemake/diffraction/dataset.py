@@ -1,0 +1,133 @@
+"""A worker's view of a data set: everything loaded, and ready to expose any shot."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from wavemake.core.device import Device, array_module, to_device, to_host
+from wavemake.core.store.reader import Store
+from wavemake.diffraction import variables
+from wavemake.diffraction.beam import Beam
+from wavemake.diffraction.exposure import Exposure, Spots
+from wavemake.diffraction.instrument import Instrument
+from wavemake.diffraction.parameters import Experiment
+from wavemake.diffraction.shots import Shot, Shots
+from wavemake.diffraction.structure_factors import StructureFactors
+from wavemake.diffraction.structures import with_absences
+from wavemake.diffraction.tasks import Recording
+
+_PENDING_SPOT_BYTES = 2**28
+
+
+class DataSet:
+    def __init__(self, experiment: Experiment, amplitudes: Mapping[str, Path], device: Device) -> None:
+        self._experiment, self._device, self._xp = experiment, device, array_module(device)
+        self._instrument = Instrument(experiment)
+        stores = {name: Store(path) for name, path in amplitudes.items()}
+        self._shots = Shots(experiment, self._instrument, {name: store.attrs["cell"] for name, store in stores.items()})
+        self._factors = {}
+        for name, store in stores.items():
+            crystal = experiment.crystals[name]
+            hkl, amplitude = np.stack([store.read(index) for index in "hkl"], axis=1), store.read("amplitude")
+            if crystal.default_F:
+                lattice = store.attrs["cell"], store.attrs["space_group"]
+                hkl, amplitude = with_absences(hkl, amplitude, *lattice, self._instrument.seen_per_A)
+            self._factors[name] = StructureFactors(hkl, amplitude, default_F=crystal.default_F, lookup=crystal.lookup)
+
+    def _expose(self, shot: Shot, beam: Beam, spots_above: float | None = None) -> tuple[Exposure, list[Spots | None]]:
+        experiment = self._experiment
+        exposure = Exposure(
+            self._instrument.detector, self._device, experiment.precision, experiment.detector.point_pixel
+        )
+        spots = [
+            exposure.add_crystal(
+                beam,
+                crystal,
+                self._factors[name],
+                experiment.oversample,
+                experiment.dmin_A or 0,
+                spots_above=spots_above,
+            )
+            for name, crystal in (shot.crystals if shot.is_hit else ())
+        ]
+        for background in self._instrument.backgrounds:
+            exposure.add_background(beam, background, experiment.oversample)
+        return exposure, spots
+
+    def channels(self, shots: range, channels: range) -> np.ndarray:
+        images = self._xp.empty(
+            (len(shots), len(channels), *self._instrument.detector.shape), self._experiment.precision
+        )
+        for row, index in enumerate(shots):
+            shot = self._shots[index]
+            for column, channel in enumerate(channels):
+                images[row, column] = self._expose(shot, shot.beam.only_channel(channel))[0].photons
+        return to_host(images)
+
+    def record(
+        self, indices: range, recording: Recording, expected: Callable[[int], np.ndarray] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Images and truth. `expected` gives a shot's photons, if they were computed before."""
+        shots, lists = [self._shots[index] for index in indices], _SpotLists()
+        images, total = None, self._xp.zeros(self._instrument.detector.shape if recording.powder else 0)
+        for row, (index, shot) in enumerate(zip(indices, shots, strict=True)):
+            exposure, spots = self._expose(shot, shot.beam, recording.least_spot_photons if recording.spots else None)
+            lists.add(index, spots)
+            if expected:
+                exposure.photons[...] = to_device(expected(index), self._device)
+            image = (
+                exposure.record(recording.noise, self._experiment.seed, index) if recording.noise else exposure.photons
+            )
+            if recording.powder:
+                total += image
+            if recording.images:
+                images = self._xp.empty((len(shots), *image.shape), image.dtype) if images is None else images
+                images[row] = image
+        values = _truth(shots) | lists.columns()
+        if recording.powder:
+            values["shard_sum"] = to_host(total)
+        return values if images is None else values | {"image": to_host(images)}
+
+
+def _truth(shots: list[Shot]) -> dict[str, np.ndarray]:
+    hits = np.array([shot.is_hit for shot in shots])
+    cells = np.array([[crystal.mean_cell_A for _, crystal in shot.crystals] for shot in shots], float)
+    blocks = np.array([[crystal.spot_scale for _, crystal in shot.crystals] for shot in shots], float)
+    cells[~hits], blocks[~hits] = np.nan, 0
+    return {
+        "spectrum": np.array([shot.weight for shot in shots], np.float32),
+        "fluence": np.array([shot.beam.fluence_per_m2 for shot in shots]),
+        "is_hit": hits,
+        "cell_vectors": cells,
+        "spot_scale": blocks,
+    }
+
+
+class _SpotLists:
+    """Fetching a list waits for the GPU, so lists are left there until they take up much memory."""
+
+    def __init__(self) -> None:
+        self._pending: list[tuple[int, int, Spots]] = []
+        self._fetched: list[dict[str, np.ndarray]] = []
+
+    def add(self, shot: int, by_crystal: list[Spots | None]) -> None:
+        self._pending += [(shot, crystal, spots) for crystal, spots in enumerate(by_crystal) if spots is not None]
+        if sum(spots.rows.nbytes for *_, spots in self._pending) > _PENDING_SPOT_BYTES:
+            self._fetch()
+
+    def _fetch(self) -> None:
+        for shot, crystal, spots in self._pending:
+            columns = spots.fetch()
+            count = len(columns["h"])
+            self._fetched.append(columns | {"shot": np.full(count, shot), "crystal": np.full(count, crystal)})
+        self._pending = []
+
+    def columns(self) -> dict[str, np.ndarray]:
+        self._fetch()
+        return {
+            name: np.concatenate([[], *(part[name.removeprefix("spot_")] for part in self._fetched)]).astype(
+                variable.dtype
+            )
+            for name, variable in variables.SPOTS.items()
+        }

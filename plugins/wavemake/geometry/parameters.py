@@ -1,0 +1,99 @@
+"""What a user says about where a detector's pixels are."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wavemake.core.errors import InputError, about
+from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
+from wavemake.geometry.crystfel import read_geom
+from wavemake.geometry.curved import curved_detector
+from wavemake.geometry.detector import Detector, Panel
+from wavemake.geometry.dials import read_expt
+from wavemake.geometry.euxfel import Model, load_extra_geom
+
+
+class ListedPanel(Parameters):
+    """A flat panel. The sample is at the origin, the beam travels along -z, and +y is up."""
+
+    origin_mm: Vector
+    """The outer corner of pixel (0, 0)."""
+    fast: Vector = (1, 0, 0)
+    """The direction along a row."""
+    slow: Vector = (0, -1, 0)
+    """The direction from one row to the next."""
+    shape: tuple[Count, Count]
+    """Pixels: slow, fast."""
+    pixel_mm: Positive
+
+
+class Flat(Parameters):
+    """One panel, square to the beam and centred on it, at `distance_mm`."""
+
+    shape: tuple[Count, Count]
+    """Pixels: slow, fast."""
+    pixel_mm: Positive
+
+
+class Curved(Parameters):
+    """Panels that touch a cylinder or sphere of radius `distance_mm` around the sample."""
+
+    surface: Literal["cylinder", "sphere"] = "cylinder"
+    panels: tuple[Count, Count]
+    """Rows, columns."""
+    shape: tuple[Count, Count]
+    """Pixels of one panel: slow, fast."""
+    pixel_mm: Positive
+
+
+class Geometry(Parameters):
+    """Give `file`, `panels`, `flat`, `curved`, or `extra_geom` with a file or quadrant positions."""
+
+    file: InputPath | None = None
+    """CrystFEL `.geom` or DIALS `.expt`; with `extra_geom`, also its HDF5 format."""
+    panels: Annotated[list[ListedPanel], Field(min_length=1)] | None = None
+    flat: Flat | None = None
+    curved: Curved | None = None
+    extra_geom: Model | None = None
+    """Build this model with EXtra-geom. DSSC then has its hexagonal pixels."""
+    quadrants_mm: Annotated[list[tuple[float, float]], Field(min_length=4, max_length=4)] | None = None
+    """The four (x, y) positions that EXtra-geom asks for."""
+    distance_mm: float | None = None
+    """Replaces a `.geom` file's `clen`. Required for `flat`, `curved` and `extra_geom`."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        self.require_one_of("extra_geom" if self.extra_geom else "file", "panels", "flat", "curved")
+        if self.extra_geom and not (self.file or self.quadrants_mm):
+            raise ValueError("extra_geom needs a file or quadrants_mm")
+        if self.quadrants_mm and not self.extra_geom:
+            raise ValueError("quadrants_mm needs extra_geom, the detector's model")
+        if (self.flat or self.curved or self.extra_geom) and (self.distance_mm or 0) <= 0:
+            raise ValueError("give a positive distance_mm")
+        if self.distance_mm is not None and (self.panels or (self.file and self.file.suffix.lower() == ".expt")):
+            raise ValueError("distance_mm has no meaning here, because each panel has its own position")
+        return self
+
+    def build(self) -> Detector:
+        distance = self.distance_mm or 0.0
+        with about(next(name for name in ("file", "panels", "flat", "curved", "extra_geom") if getattr(self, name))):
+            if self.extra_geom:
+                return load_extra_geom(self.extra_geom, self.file, self.quadrants_mm, distance)
+            if self.flat:
+                return Detector.flat(self.flat.shape, self.flat.pixel_mm, distance)
+            if self.curved:
+                curved = self.curved
+                return curved_detector(distance, curved.panels, curved.shape, curved.pixel_mm, curved.surface)
+            if not self.file:
+                return Detector([_panel(listed) for listed in self.panels or ()])
+            if self.file.suffix.lower() in (".h5", ".hdf5"):
+                raise InputError(f"{self.file}: name the detector's model as extra_geom to read an HDF5 geometry")
+            return (
+                read_expt(self.file) if self.file.suffix.lower() == ".expt" else read_geom(self.file, self.distance_mm)
+            )
+
+
+def _panel(listed: ListedPanel) -> Panel:
+    fast, slow = (listed.pixel_mm * np.divide(way, np.linalg.norm(way) or 1) for way in (listed.fast, listed.slow))
+    return Panel(listed.origin_mm, fast, slow, listed.shape)

@@ -1,0 +1,86 @@
+"""Reading values on a grid from NRRD and NumPy files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nrrd
+import numpy as np
+
+from wavemake.core.device import require_memory
+from wavemake.core.errors import InputError, reading
+from wavemake.traveltime.grid import check_shape
+
+_KM_PER_UNIT = {"km": 1, "m": 1e-3, "cm": 1e-5, "mm": 1e-6, "um": 1e-9, "microns": 1e-9}
+
+
+@dataclass(frozen=True)
+class GridFile:
+    values: np.ndarray
+    """(z, y, x)."""
+    steps_km: np.ndarray | None = None
+    """(z, y, x); negative where an axis runs backwards."""
+    origin_km: np.ndarray | None = None
+
+
+def read_grid(path: Path, axes: str | None = None, length_unit: str = "km") -> GridFile:
+    """`length_unit` is that of an NRRD file whose header names none."""
+    suffix = path.suffix.lower()
+    with reading(path, "a NumPy array" if suffix == ".npy" else "NRRD"):
+        if suffix == ".npy":
+            return GridFile(_as_zyx(np.load(path, mmap_mode="r"), axes))
+        if suffix not in (".nrrd", ".nhdr"):
+            raise InputError("expected a .nrrd, .nhdr or .npy file")
+        with path.open("rb") as file:
+            header = nrrd.read_header(file)
+            shape = tuple(int(size) for size in header["sizes"][::-1])
+            check_shape(shape if len(shape) != 2 else (shape[0], 1, shape[1]))
+            require_memory(4 * int(np.prod(shape)), "cpu", "its grid")
+            values = _as_zyx(nrrd.read_data(header, file, str(path), index_order="C"), None)
+        return GridFile(values, *_placement(header, length_unit))
+
+
+def _as_zyx(values: np.ndarray, axes: str | None) -> np.ndarray:
+    if values.dtype.kind not in "fiub":
+        raise InputError(f"expected real numbers, found {values.dtype}")
+    axes = axes or {2: "zx", 3: "zyx"}.get(values.ndim)
+    if axes is None or len(axes) != values.ndim:
+        raise InputError(f"expected the axes {axes or 'zyx or zx'}, found an array of shape {values.shape}")
+    axes += "".join(axis for axis in "zyx" if axis not in axes)
+    values = np.atleast_3d(values).transpose([axes.index(axis) for axis in "zyx"])
+    check_shape(values.shape)
+    return values
+
+
+def _placement(header: dict[str, np.ndarray], length_unit: str) -> tuple[np.ndarray | None, np.ndarray | None]:
+    count = len(header["sizes"])
+    steps = header.get("spacings")
+    if "space directions" in header:
+        directions = np.array(header["space directions"], float)
+        steps = directions.diagonal()
+        if not np.allclose(directions, np.eye(*directions.shape) * steps[:, None], atol=1e-6 * np.abs(steps).max()):
+            raise InputError("space directions: the grid is not along x, y and z; resample it")
+    if steps is None or np.isnan(steps).all():
+        return None, None
+    if not np.all(np.isfinite(steps) & (steps != 0)):
+        raise InputError(f"spacings: expected lengths, found {steps}")
+    units = [str(unit).lower() or length_unit for unit in header.get("space units", header.get("units", [""] * count))]
+    if unknown := set(units) - set(_KM_PER_UNIT):
+        raise InputError(f"space units: expected one of {', '.join(_KM_PER_UNIT)}, found {unknown.pop()!r}")
+    scale = np.array([_KM_PER_UNIT[unit] for unit in units[:count]])
+    origin = np.nan_to_num(header.get("space origin", header.get("axis mins", np.zeros(count))))[:count]
+    steps, origin = (steps * scale)[::-1], (origin * scale)[::-1]
+    return (steps, origin) if count == 3 else (np.insert(steps, 1, abs(steps[1])), np.insert(origin, 1, 0))
+
+
+def write_nrrd(path: Path, values: np.ndarray, steps_km: np.ndarray, origin_km: np.ndarray, content: str) -> None:
+    """All in (z, y, x) order."""
+    header = {
+        "space dimension": 3,
+        "space directions": np.diag(steps_km[::-1]),
+        "space origin": origin_km[::-1],
+        "space units": ["km"] * 3,
+        "kinds": ["domain"] * 3,
+        "content": content,
+        "encoding": "raw",
+    }
+    nrrd.write(str(path), values, header, index_order="C")

@@ -1,0 +1,2 @@
+cores: all
+rerun-incomplete: true

@@ -1,0 +1,22 @@
+from snakemake.utils import min_version
+
+from wavemake.core.rules import Rules
+
+min_version("9.27")
+
+steps = Rules(workflow, config)
+
+
+wildcard_constraints:
+    job="[^/]+",
+
+
+rule example_input:
+    output:
+        file="results/examples/{name}",
+    log:
+        "logs/examples/{name}.log",
+    conda:
+        steps.environment
+    shell:
+        "wavemake example {output.file:q} --log {log:q}"

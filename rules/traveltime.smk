@@ -1,0 +1,55 @@
+rule traveltime_model:
+    input:
+        steps.inputs("traveltime/{job}/model"),
+    output:
+        store=directory("results/traveltime/{job}/model.zarr"),
+    log:
+        "logs/traveltime/{job}/model.log",
+    conda:
+        steps.environment
+    params:
+        request=steps.request("traveltime/{job}/model"),
+    shell:
+        "wavemake run traveltime.model {output.store:q} --log {log:q} <<< {params.request:q}"
+
+
+rule traveltime_times:
+    input:
+        steps.inputs("traveltime/{job}/times"),
+    output:
+        store=directory("results/traveltime/{job}/times.zarr"),
+    log:
+        "logs/traveltime/{job}/times.log",
+    conda:
+        steps.environment
+    params:
+        request=steps.request("traveltime/{job}/times"),
+    shell:
+        "wavemake run traveltime.times {output.store:q} --log {log:q} <<< {params.request:q}"
+
+
+rule traveltime_figure:
+    input:
+        times="results/traveltime/{job}/times.zarr",
+        model="results/traveltime/{job}/model.zarr",
+    output:
+        figure="results/traveltime/{job}/times.png",
+    log:
+        "logs/traveltime/{job}/figure.log",
+    conda:
+        steps.environment
+    shell:
+        "wavemake plot {output.figure:q} {input.times:q} {input.model:q} --log {log:q}"
+
+
+rule traveltime_nrrd:
+    input:
+        store="results/traveltime/{job}/times.zarr",
+    output:
+        field="results/traveltime/{job}/nrrd/{source}.nrrd",
+    log:
+        "logs/traveltime/{job}/nrrd/{source}.log",
+    conda:
+        steps.environment
+    shell:
+        "wavemake export nrrd {input.store:q} {output.field:q} --log {log:q}"
