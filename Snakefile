@@ -5,11 +5,14 @@ from wavemake import share_path
 if not workflow.configfiles:
 
     configfile: share_path("config/diffraction.yaml")
+    configfile: share_path("config/detector.yaml")
+    configfile: share_path("config/beamline.yaml")
     configfile: share_path("config/traveltime.yaml")
 
 
 include: "rules/common.smk"
 include: "rules/diffraction.smk"
+include: "rules/detector.smk"
 include: "rules/traveltime.smk"
 
 

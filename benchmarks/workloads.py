@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from wavemake import diffraction, traveltime
+from wavemake.detector import Constants
 from wavemake.diffraction import Background, Beam, Crystal, StructureFactors, rotation
 from wavemake.geometry import Detector, Panel, Sensor
 
@@ -43,13 +44,50 @@ def t1_speed(n: int, pattern: str) -> np.ndarray:
     return traveltime.sinusoid(shape) if pattern == "sinusoid" else traveltime.checker(shape, n // 16)
 
 
-def x1_inputs(frames: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """One raw DSSC train, and its module's offsets, which do not depend on the seed."""
-    shape = (frames, 128, 512)
-    offset = 55 + 8 * np.random.default_rng(0).standard_normal(shape, np.float32)
-    random = np.random.default_rng(seed + 1)
-    signal = 1.2 * random.standard_normal(shape, np.float32) + np.float32(9) * (random.random(shape, np.float32) < 0.1)
-    return np.rint(offset + signal).astype(np.uint16)[:, None], offset
+@dataclass(frozen=True)
+class Train:
+    model: str
+    raw: np.ndarray
+    constants: Constants
+    expected: np.ndarray
+    """By plain NumPy."""
+
+    @property
+    def cells(self) -> np.ndarray:
+        return np.arange(len(self.raw), dtype=np.uint16)
+
+
+def x_train(name: str) -> Train:
+    """One train of X1-400, X2, X3 or X4."""
+    random = np.random.default_rng(0)
+
+    def normal(mean: float, deviation: float, shape: tuple[int, ...]) -> np.ndarray:
+        return mean + deviation * random.standard_normal(shape, np.float32)
+
+    if name == "X1":
+        offset = normal(55, 8, (400, 128, 512))
+        signal = normal(0, 1.2, offset.shape) + np.float32(9) * (random.random(offset.shape, np.float32) < 0.1)
+        raw = np.rint(offset + signal).astype(np.uint16)
+        return Train("dssc", raw[:, None], Constants(offset), raw - offset)
+    model, shape, offsets, gains, signals = {
+        "X2": ("agipd", (352, 512, 128), (5000, 200), (1, 0.03), (5200, 200)),
+        "X3": ("jungfrau", (16, 512, 1024), (2500, 200), (40, 1), (3000, 300)),
+        "X4": ("lpd", (512, 256, 256), (1000, 50), (1, 0.03), (1200, 80)),
+    }[name]
+    draw = random.random(shape, np.float32)
+    stage = (draw < 0.01).astype(np.uint16) + (draw < 0.001)
+    offset, gain, signal = normal(*offsets, (3, *shape)), normal(*gains, (3, *shape)), normal(*signals, shape).astype(np.uint16)
+    gain = 1 / gain if name == "X3" else gain
+    bad = None if name == "X3" else (random.random((3, *shape), np.float32) < 0.005).astype(np.uint32)
+    expected = (signal - stage.choose(offset)) * stage.choose(gain)
+    if bad is not None:
+        expected[stage.choose(bad) != 0] = np.nan
+    if name == "X2":
+        threshold = np.stack([normal(7000, 50, shape), normal(9000, 50, shape)])
+        raw = np.stack([signal, normal(6000, 40, shape).astype(np.uint16) + 2000 * stage], axis=1)
+        return Train(model, raw, Constants(offset, gain, threshold, bad), expected)
+    raw = signal | (stage << 12 if name == "X4" else (stage + (stage == 2)) << 14)
+    return Train(model, raw[:, None], Constants(offset, gain, bad=bad), expected)
 
 
 D1_CELL = diffraction.cell_vectors(67.2, 59.8, 47.2, 90, 110.3, 90) @ rotation((1, 2, 3), 40).T

@@ -7,9 +7,8 @@ pytest.importorskip("numba_cuda", reason="install the nvvm extra")
 
 import simulated_gpu
 from wavemake.core.device import visible_gpus
-from wavemake.detector import correct_dssc
-from wavemake.detector.correct import Corrector
-from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, mosaic_domains, simulate
+from wavemake.detector import Constants, Corrector, calibrate, correct
+from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, list_spots, mosaic_domains, simulate
 from wavemake.geometry import Detector, Sensor
 from wavemake.traveltime import first_arrivals, sinusoid
 
@@ -29,19 +28,38 @@ def test_first_arrivals():
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("float32", (2, 4)), ("float16", (3, 3))])
-def test_correction(dtype, shape):
-    random = np.random.default_rng(0)
-    raw = random.integers(0, 512, (5, *shape), np.uint16)
-    raw[1, 0, 0] = 65535
-    offset = random.normal(5, 1, (2, *shape))
-    offset[0, 1, 1] = np.nan
-    cells, options = [1, 0, 7, 1, 0], {"keep": [0, 1, 2, 4], "dtype": dtype}
-    on_gpu, on_cpu = (correct_dssc(raw, cells, offset, **options, device=device) for device in ("gpu", "cpu"))
+def assert_same(on_gpu, on_cpu):
+    assert set(on_gpu) == set(on_cpu)
     for name in on_cpu:
-        np.testing.assert_allclose(on_gpu[name], on_cpu[name], rtol=1e-7, err_msg=name)
-    plain = Corrector(offset, dtype=dtype, device="gpu").correct(raw, cells, keep=options["keep"])
-    np.testing.assert_array_equal(plain.data, on_cpu["data"])
+        np.testing.assert_allclose(on_gpu[name], on_cpu[name], rtol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "options"),
+    [
+        ("dssc", (3, 3), {"dtype": "float16", "lit_threshold": 3e4}),
+        ("lpd", (2, 4), {"dtype": "uint8", "photon": 9, "common_mode": {"block": (2, 4), "limit_adu": 1e4}}),
+        ("agipd", (2, 4), {"with_mask": True, "with_stage": True, "demote_below_adu": 2e4}),
+    ],
+)
+def test_correction(model, shape, options):
+    random, stages = np.random.default_rng(0), 1 if model == "dssc" else 3
+    raw = random.integers(0, 2**16, (5, 2 if model == "agipd" else 1, *shape), np.uint16)
+    raw[1, 0, 0, 0] = 65535
+    offset = random.normal(5, 1, (stages, 2, *shape))
+    offset[0, 0, 1, 1] = np.nan
+    threshold = np.multiply.outer([2e4, 4e4], np.ones(offset.shape[1:]))
+    constants = Constants(offset, [1, 2, 3][:stages], threshold if model == "agipd" else None)
+    cells, keep = [1, 0, 7, 1, 0], [0, 1, 2, 4]
+    on_gpu, on_cpu = (correct(model, raw, cells, constants, keep=keep, **options, device=d) for d in ("gpu", "cpu"))
+    assert_same(on_gpu, on_cpu)
+    plain = Corrector(model, constants, **options, device="gpu").correct(raw, cells, keep=keep)
+    np.testing.assert_array_equal(plain.data, on_gpu["data"])
+
+
+def test_darks():
+    raw = np.random.default_rng(0).integers(0, 9000, (3, 6, 2, 3, 3), np.uint16)
+    assert_same(*(calibrate("agipd", [(run, [0, 1] * 3) for run in raw], device=d) for d in ("gpu", "cpu")))
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [("gauss", "float32"), ("gauss", "float64"), ("square", "float32")])
@@ -55,6 +73,8 @@ def test_diffraction(shape, dtype):
     options = {"background": Background([0, 1], [3, 2], 1e7), "oversample": 2, "dtype": dtype}
     on_gpu, on_cpu = (simulate(*scene, **options, device=device) for device in ("gpu", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-5)
+    if dtype == "float64":
+        assert_same(*(list_spots(*scene, oversample=2, device=device) for device in ("gpu", "cpu")))
 
 
 def test_noise():

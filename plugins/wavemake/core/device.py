@@ -89,6 +89,15 @@ def to_host(array: Array) -> np.ndarray:
     return transfers.download(array) if is_on_gpu(array) else np.asarray(array)
 
 
+def host_buffer(shape: tuple[int, ...], dtype: Any, device: Device) -> np.ndarray:
+    """An empty NumPy array that is quick to move to and from the device."""
+    if device == "cpu":
+        return np.empty(shape, dtype)
+    import cupyx
+
+    return cupyx.empty_pinned(shape, dtype)
+
+
 def release_memory(device: Device) -> None:
     """Hand back what CuPy keeps for reuse."""
     if device == "gpu":

@@ -52,6 +52,12 @@ class Rules:
         """The files that a step such as `traveltime/{job}/times` reads."""
         return lambda wildcards: [str(path) for path in self._task(step, wildcards).input_paths().values()]
 
+    def stores(self, *steps: str) -> Callable[[Any], list[str]]:
+        """The stores of those of the steps that the job has."""
+        return lambda wildcards: [
+            str(store) for step in steps if (store := RESULTS / f"{step.format(**wildcards)}.zarr") in self._project.tasks
+        ]
+
     def request(self, step: str) -> Callable[[Any], str]:
         """All that decides a step's result apart from its input files, so that a change in it reruns the step."""
 

@@ -36,6 +36,8 @@ class Variable:
     """Small: the shards' parts are joined at the end, which saves a file for each."""
     missing: int | None = None
     """The integer that stands for no value. xarray reads it as NaN."""
+    chunk_bytes: int = 4 * 2**20
+    """The most that one chunk holds."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 _PIECE_BYTES = 4 * 2**20
+_HOST_MEMORY = 1  # cudaMemoryTypeHost
 _THREADS = min(8, os.cpu_count() or 1)
 # Pinned memory cannot be swapped, and CuPy's pool rounds it up to a power of two.
 _LARGEST_PINNED_RESULT = 2**30
@@ -16,6 +17,14 @@ _LARGEST_PINNED_RESULT = 2**30
 @cache
 def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS)
+
+
+def is_pinned(array: np.ndarray) -> bool:
+    """Whether the GPU can copy to and from it by itself."""
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    return array.flags.c_contiguous and runtime.pointerGetAttributes(array.ctypes.data).type == _HOST_MEMORY
 
 
 def upload(array: np.ndarray, dtype: Any = None) -> Any:
@@ -27,6 +36,10 @@ def upload(array: np.ndarray, dtype: Any = None) -> Any:
     if array.nbytes <= _PIECE_BYTES or not array.flags.c_contiguous:
         return cupy.asarray(np.ascontiguousarray(array, dtype))
     result = cupy.empty(array.shape, dtype)
+    if dtype == array.dtype and is_pinned(array):
+        result.set(array)
+        cupy.cuda.get_current_stream().synchronize()
+        return result
     source, target = array.reshape(-1), result.reshape(-1)
     piece = _PIECE_BYTES // dtype.itemsize
     device, stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()

@@ -1,3 +1,6 @@
-from .correct import CorrectedStack as CorrectedStack
-from .correct import Corrector as Corrector
-from .correct import correct_dssc as correct_dssc
+from .constants import Constants as Constants
+from .corrector import Corrector as Corrector
+from .corrector import correct as correct
+from .darks import calibrate as calibrate
+from .flags import Flag as Flag
+from .results import CorrectedStack as CorrectedStack

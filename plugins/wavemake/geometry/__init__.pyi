@@ -6,3 +6,4 @@ from .detector import Panel as Panel
 from .detector import Sensor as Sensor
 from .dials import read_expt as read_expt
 from .euxfel import from_extra_geom as from_extra_geom
+from .placement import to_panels as to_panels

@@ -29,14 +29,14 @@ def write_cxi(series: ImageSeries, path: Path, geom_path: Path) -> None:
         detector["module_identifier"] = np.arange(series.shape[1])
         mask = None
         if series.read_mask or series.good is not None:
-            mask = detector.create_dataset("mask", series.shape, np.uint32, chunks=frame, compression=1, shuffle=True)
+            mask = detector.create_dataset("mask", series.shape, np.uint32, chunks=frame)
             # The customary 0xffff would miss the flags from bit 16 up.
             settings |= {"mask": "/entry_1/data_1/mask", "mask_good": "0x0", "mask_bad": "0xffffffff"}
         for batch in series.batches():
-            data[batch] = series.read(batch)
+            data[batch] = values = series.read(batch)
             if mask is not None:
                 fixed = np.uint32(0) if series.good is None else (~series.good).astype(np.uint32)
-                mask[batch] = fixed | (series.read_mask(batch) if series.read_mask else 0)
+                mask[batch] = fixed | (series.read_mask(batch, values) if series.read_mask else 0)
         for name, values in series.per_frame.items():
             file[f"entry_1/{name}"] = values.astype(h5py.string_dtype()) if values.dtype.kind in "UT" else values
         detector["experiment_identifier"] = h5py.SoftLink("/entry_1/experiment_identifier")

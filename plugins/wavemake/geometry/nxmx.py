@@ -38,7 +38,7 @@ def write_nxmx(series: ImageSeries, path: Path) -> None:
             values = series.read(batch).astype(dtype, copy=False)
             bad = np.isnan(values) if dtype.kind == "f" else np.zeros(values.shape, bool)
             if series.read_mask:
-                bad |= series.read_mask(batch) != 0
+                bad |= series.read_mask(batch, values) != 0
             # NXmx has no mask for each frame, but readers distrust values below `underload_value`.
             data[batch] = np.where(bad, _UNDERLOAD - 1, values).reshape(-1, modules * slow, fast)
         extras = _group(entry, "frames", "NXcollection")

@@ -78,6 +78,7 @@ _on_gpu(primitives.smaller, lambda a, b: min(a, b))
 _on_gpu(primitives.larger, lambda a, b: max(a, b))
 # Adding and removing 1.5 × 2^mantissa rounds at full rate; the rounding instruction runs at an eighth of it.
 _on_gpu(primitives.nearest, lambda x: x + _ROUNDER_64 - _ROUNDER_64, lambda x: x + _ROUNDER_32 - _ROUNDER_32)
+_on_gpu(primitives.floor, lambda x: cuda.libdevice.floor(x), lambda x: cuda.libdevice.floorf(x))
 _on_gpu(primitives.inverse_sqrt, lambda x: cuda.libdevice.rsqrt(x))
 _on_gpu(primitives.add_to, lambda values, index, amount: fetch_add(values, index, amount))
 _on_gpu(fetch_add, lambda values, index, amount: cuda.atomic.add(_array_at(values, index), 0, amount))
@@ -93,6 +94,17 @@ def from_lane(value: Any, distance: int) -> Any:
     return cuda.shfl_xor_sync(0xFFFFFFFF, value, distance)
 
 
+def same_type(model: Any, value: Any) -> Any:
+    """Keeps an int32 from growing to 64 bits, which take two shuffles."""
+    return value
+
+
+@overload(same_type, strict=False)
+def _same_type(model: Any, value: Any) -> Any:
+    kind = model
+    return lambda model, value: kind(value)
+
+
 @shared
 def lane_sum(value: Any, lanes: int) -> Any:
     """The sum over each group of `lanes` neighbouring threads (a power of two), in a fixed order.
@@ -101,7 +113,7 @@ def lane_sum(value: Any, lanes: int) -> Any:
     """
     for distance in (16, 8, 4, 2, 1):
         if distance < lanes:
-            value += from_lane(value, distance)
+            value = same_type(value, value + from_lane(value, distance))
     return value
 
 

@@ -34,6 +34,11 @@ def nearest(x: Any) -> Any:
     return np.rint(x)
 
 
+def floor(x: Any) -> Any:
+    """Round down, staying a float."""
+    return np.floor(x)
+
+
 def inverse_sqrt(x: Any) -> Any:
     return 1.0 / np.sqrt(x)
 
@@ -53,7 +58,7 @@ def quick_exp(x: Any) -> Any:
     return np.exp(x)
 
 
-for _function in smaller, larger, nearest, inverse_sqrt, quick_sqrt, quick_divide, quick_exp:
+for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quick_divide, quick_exp:
     overload(_function, target="cpu", strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(
         lambda *_, body=_function: body
     )
@@ -107,6 +112,35 @@ def present(option: Any) -> bool:
     return option is not None
 
 
+@shared
+def value_or(option: Any, default: Any) -> Any:
+    if option is None:
+        return default
+    return option
+
+
+@shared
+def read_or(values: Pointer, index: int, default: Any) -> Any:
+    """`values` may be None."""
+    if values is None:
+        return default
+    return values[index]
+
+
+def add_in_any_order(total: float, term: float) -> float:
+    """A float64 sum that the compiler may regroup, so that a CPU loop over it vectorises."""
+    return total + term
+
+
+@intrinsic
+def _regroupable_add(_context: Any, total: Any, term: Any) -> Any:
+    signature = types.float64(types.float64, types.float64)
+    return signature, lambda context, builder, _, args: builder.fadd(*args, flags=("reassoc", "nsz"))
+
+
+overload(add_in_any_order, strict=False)(lambda total, term: lambda total, term: _regroupable_add(total, term))
+
+
 def is_single(values: Pointer) -> bool:
     """Whether the elements are float32; known when a kernel is compiled."""
     return values.dtype == np.float32
@@ -129,6 +163,18 @@ def _bitcast(_context: Any, x: Any) -> Any:
 
 
 overload(float_bits, strict=False)(lambda x: lambda x: _bitcast(x))
+
+
+def float_from_bits(bits: Any) -> Any:
+    return np.int32(bits).view(np.float32)
+
+
+@intrinsic
+def _bitcast_back(_context: Any, bits: Any) -> Any:
+    return types.float32(types.int32), lambda context, builder, _, args: builder.bitcast(args[0], ir.FloatType())
+
+
+overload(float_from_bits, strict=False)(lambda bits: lambda bits: _bitcast_back(bits))
 
 
 def load4(values: Pointer, index: int) -> tuple[Any, ...]:

@@ -12,7 +12,6 @@ from zarr.codecs import BloscCodec
 
 from wavemake.core.task import Region, Variable
 
-_CHUNK_BYTES = 4 * 2**20
 _FILE_BYTES = 256 * 2**20
 
 
@@ -26,7 +25,7 @@ def create_array(
     extent = [
         split[dim] if is_cut else max(size, 1) for dim, size, is_cut in zip(variable.dims, shape, cut, strict=True)
     ]
-    chunk = _block(extent, cut, item_bytes, _CHUNK_BYTES)
+    chunk = _block(extent, cut, item_bytes, variable.chunk_bytes)
     chunks = [-(-size // step) for size, step in zip(extent, chunk, strict=True)]
     per_file = _block(chunks, cut, item_bytes * math.prod(chunk), _FILE_BYTES)
     missing = {} if variable.missing is None else {"_FillValue": variable.missing}

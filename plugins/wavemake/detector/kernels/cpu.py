@@ -1,76 +1,117 @@
-"""CPU scheduling: frame by frame, with loops over pixels that vectorise."""
+"""CPU scheduling: a strip of pixels goes through a group of frames while its constants and tallies are in the cache."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
-from wavemake.core.kernels.primitives import as_pointers
-from wavemake.detector.kernels.pixel import (
-    Frames,
-    Output,
-    Summary,
-    Tallies,
-    float16_bits,
-    offset_at,
-    overflows_float16,
-    signal,
-    summarise,
-    tally,
-)
+from wavemake.core.kernels.primitives import add_in_any_order, as_pointers, int32, present, signed
+from wavemake.detector.kernels.common_mode import Blocks, block_shift_for
+from wavemake.detector.kernels.darks import DarkSums, add_sample
+from wavemake.detector.kernels.pixel import Encoding, Frames, Output, Pass, corrected_at, pixel_mask, stored
+from wavemake.detector.kernels.statistics import TALLY_TYPES, Summary, Tallies, summarise, tally
 
-_STRIP = 1024  # pixels; their values stay in the first-level cache between the steps
+_STRIP = 4096
+_GROUP = 16
 
 
-def correct(frames: Frames, output: Output, summary: Summary | None) -> None:
+def correct(job: Pass, summary: Summary | None) -> None:
     if summary is None:
-        _correct(frames, *output, None, None)
+        _correct(job, None, None, None, None)
         return
-    tallies = Tallies(*(np.zeros(frames.pixels, dtype) for dtype in ("i4", "f4", "f8", "f8")))
-    _correct(frames, *output, tallies, summary.frame_sums)
+    tallies = Tallies(*(np.zeros(job.frames.pixels, dtype) for dtype in TALLY_TYPES))
+    sums, counts = np.zeros(job.frames.n_frames), np.zeros(2 * job.frames.n_frames, np.int32)
+    _correct(job, np.empty(_STRIP, np.float32), tallies, sums, counts)
     if summary.frame_sums is not None:
-        summary.brightest[0] = np.nanargmax(summary.frame_sums)
-    _summarise(frames, tallies, summary)
+        sums[counts[1::2] == job.frames.pixels] = math.nan
+        summary.frame_sums[:], summary.frame_counts[:] = sums, counts
+        summary.brightest[0] = np.nan_to_num(sums, nan=-math.inf).argmax()
+    _summarise(job, tallies, summary)
 
 
 @shared
-def _value(frames: Frames, source: int, row: int) -> np.float32:
-    return signal(frames.raw[source], frames.zero_value) - offset_at(frames.offset, row)
+def _store(output: Output, values: Pointer, index: int, value: Any) -> bool:
+    if values is None:
+        return False
+    values[index], clipped = stored(output, values, value)
+    return clipped
+
+
+@shared
+def _put(values: Pointer, index: int, value: Any) -> None:
+    if values is not None:
+        values[index] = value
 
 
 @cpu_kernel
-def _correct(
-    frames: Frames, singles: Pointer, halves: Pointer, saturated: Pointer, tallies: Tallies, sums: Pointer
-) -> None:
-    stack = as_pointers(frames)
-    shares = np.zeros(_STRIP)
-    for frame in range(stack.count):
-        shares[:] = 0
-        for start in range(0, stack.pixels, _STRIP):
-            width = min(_STRIP, stack.pixels - start)
-            source = stack.source[frame] * stack.pixels + start
-            row = stack.row[frame] * stack.pixels + start
-            target = stack.target[frame] * stack.pixels + start
-            if singles is not None:
+def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointer, counts: Pointer) -> None:
+    job = as_pointers(arrays)
+    frames, output = job.frames, job.output
+    clipped = 0
+    for first in range(0, frames.n_frames, _GROUP):
+        for start in range(0, frames.pixels, _STRIP):
+            width = min(_STRIP, frames.pixels - start)
+            for frame in range(first, min(first + _GROUP, frames.n_frames)):
+                source, row, target = signed(frames.source[frame]), signed(frames.row[frame]), frames.target[frame]
+                at, overflows = target * frames.pixels + start, int32(0)
                 for i in range(width):
-                    as_pointers(singles)[target + i] = _value(stack, source + i, row + i)
-            if halves is not None:
-                overflows = np.int32(0)
-                for i in range(width):
-                    value = _value(stack, source + i, row + i)
-                    as_pointers(halves)[target + i] = float16_bits(value)
-                    overflows = np.int32(overflows + overflows_float16(value))
-                saturated[0] += overflows
-            if tallies is not None:
-                running = as_pointers(tallies)
-                for i in range(width):
-                    as_pointers(shares)[i] += tally(running, start + i, _value(stack, source + i, row + i))
-        if sums is not None:
-            sums[stack.target[frame]] = math.nan if stack.row[frame] == stack.blank_row else shares.sum()
+                    result = corrected_at(job, (frame, row, start + i), source)
+                    overflows = int32(overflows + _store(output, output.values, at + i, result[0]))
+                    _put(output.stage, at + i, result[1])
+                    if present(output.mask):
+                        _put(output.mask, at + i, pixel_mask(job.tables, result, row * frames.pixels + start + i))
+                    if tallies is not None:
+                        as_pointers(strip)[i] = result[0]
+                clipped += overflows
+                if tallies is not None:
+                    total, lit, blank = _tally_strip(as_pointers(tallies), as_pointers(strip), start, width, output)
+                    sums[target] += total
+                    counts[2 * target] += lit
+                    counts[2 * target + 1] += blank
+    _put(output.clipped, 0, clipped)
+
+
+@shared
+def _tally_strip(tallies: Tallies, strip: Pointer, start: int, width: int, output: Output) -> tuple[float, int, int]:
+    total, lit, blank = 0.0, int32(0), int32(0)
+    for i in range(width):
+        value = strip[i]
+        total = add_in_any_order(total, tally(tallies, start + i, value))
+        lit, blank = int32(lit + (value > output.lit_threshold)), int32(blank + (value != value))
+    return total, lit, blank
 
 
 @cpu_kernel
-def _summarise(frames: Frames, tallies: Tallies, summary: Summary) -> None:
-    stack, running, result = as_pointers(frames), as_pointers(tallies), as_pointers(summary)
-    for pixel in range(frames.pixels):
-        summarise(stack, running, 1, result, pixel)
+def _summarise(job: Pass, tallies: Tallies, summary: Summary) -> None:
+    view, running, result = as_pointers(job), as_pointers(tallies), as_pointers(summary)
+    for pixel in range(job.frames.pixels):
+        summarise(view, running, 1, result, pixel)
+
+
+@shared
+def _alone(value: Any) -> Any:
+    return value
+
+
+_block_shift = block_shift_for(_alone, 1)
+
+
+def find_shifts(job: Pass, blocks: Blocks, shifts: np.ndarray) -> None:
+    _find_shifts(job, blocks, shifts, np.empty(blocks.height * blocks.width, np.float32))
+
+
+@cpu_kernel
+def _find_shifts(job: Pass, blocks: Blocks, shifts: np.ndarray, scratch: np.ndarray) -> None:
+    view = as_pointers(job)
+    for item in range(shifts.size):
+        shifts[item] = _block_shift(view, blocks, item, as_pointers(scratch), 0, 0)
+
+
+@cpu_kernel
+def add_darks(frames: Frames, encoding: Encoding, darks: DarkSums) -> None:
+    stack, sums = as_pointers(frames), as_pointers(darks)
+    for frame in range(stack.n_frames):
+        source, row = signed(stack.source[frame]), signed(stack.row[frame])
+        for pixel in range(stack.pixels):
+            add_sample(stack, encoding, sums, source, row, pixel)

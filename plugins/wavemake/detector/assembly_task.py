@@ -1,0 +1,78 @@
+"""The step that joins a corrected run with its geometry. It is apart, so that a new geometry corrects nothing again."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from wavemake.core.errors import InputError, about
+from wavemake.core.parameters import InputPath, Positive
+from wavemake.core.store.reader import Store
+from wavemake.core.task import Plan, Shard, Task, Values
+from wavemake.detector import variables
+from wavemake.detector.seams import SPREAD_SHAPE, spread_geometry
+from wavemake.geometry.assembly import assemble
+from wavemake.geometry.detector import Detector
+from wavemake.geometry.parameters import Geometry
+from wavemake.geometry.placement import check_placed, modules_of, to_panels
+from wavemake.geometry.stored import geometry_for_store, geometry_from_store
+
+
+def checked_geometry(geometry: Geometry, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
+    with about("geometry", joiner="."):
+        return _fitted(geometry.build(), frame_shape, modules)
+
+
+def _fitted(detector: Detector, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
+    if frame_shape == SPREAD_SHAPE and detector.shape[1] <= 256:  # else it already describes whole, spread modules
+        check_placed(detector, (512, 1024))
+        detector = spread_geometry(detector)
+    check_placed(detector, frame_shape)
+    if strangers := set(modules) - set(modules_of(detector)):
+        raise InputError(f"has no panel for module {min(strangers)}, only for {modules_of(detector)}")
+    return replace(detector, mask=None)
+
+
+class AssembleRun(Task):
+    """`RUN/assembled.zarr`: images of the whole detector, and the geometry and photon energy that exports use."""
+
+    corrected: InputPath
+    scores: InputPath
+    """The store with the mean of all frames: `corrected`, unless that holds only hits."""
+    geometry: Geometry | None = None
+    photons: InputPath | None = None
+    """A simulation's store, instead of a geometry and an energy."""
+    photon_energy_eV: Positive | None = None
+    units_per_photon: Positive | None = None
+
+    accelerated: ClassVar = False
+    variables: ClassVar = variables.ASSEMBLED
+
+    def plan(self) -> Plan:
+        corrected, scores, energy = Store(self.corrected), Store(self.scores), self.photon_energy_eV
+        data, modules = corrected.array("data"), corrected.read("module").tolist()
+        shape = data.shape[2], data.shape[3]
+        if self.geometry:
+            detector = checked_geometry(self.geometry, shape, modules)
+        else:
+            assert self.photons
+            simulated = Store(self.photons)
+            detector = _fitted(geometry_from_store(simulated.read, simulated.attrs, placed=True), shape, modules)
+            energy = energy or float(simulated.read("spectrum").mean(axis=0) @ simulated.read("energy"))
+        images = {"mean": scores.read("corrected_mean")} if "corrected_mean" in scores else {}
+        if data.shape[0]:
+            sums = np.nansum(corrected.read("frame_sum"), axis=1) if "frame_sum" in corrected else np.zeros(1)
+            frame = corrected.read("data", int(sums.argmax()))
+            images["brightest"] = np.where(frame == data.attrs.get("_FillValue"), np.nan, frame)
+        sizes, known, attrs = geometry_for_store(detector)
+        for name, stack in images.items():
+            picture = assemble(detector, to_panels(detector, stack, modules))
+            known |= {name: picture.image, "x": picture.x_mm, "y": picture.y_mm}
+            sizes |= {"x": picture.x_mm.size, "y": picture.y_mm.size}
+        wanted = {name: self.variables[name] for name in known}
+        wanted |= {name: replace(wanted[name], units=str(data.attrs["units"])) for name in images}
+        extra: dict[str, Any] = {"photon_energy_eV": energy, "units_per_photon": self.units_per_photon}
+        return Plan(sizes, wanted, known=known, attrs=attrs | {name: value for name, value in extra.items() if value})
+
+    def compute(self, shard: Shard) -> Values:
+        return {}

@@ -1,0 +1,95 @@
+"""Detector stores in other programs' formats."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from wavemake.core.errors import InputError
+from wavemake.core.store.reader import Store
+from wavemake.detector.flags import NO_DATA, Flag
+from wavemake.detector.models import MODELS
+from wavemake.detector.runs.euxfel_writer import write_module_file
+from wavemake.geometry.cxi import write_cxi
+from wavemake.geometry.nxmx import write_nxmx
+from wavemake.geometry.placement import modules_of
+from wavemake.geometry.series import ImageSeries
+from wavemake.geometry.stored import geometry_from_store
+
+_BATCH_BYTES = 256 * 2**20
+
+
+def export_cxi(assembled: Path, output: Path, geom: Path) -> None:
+    write_cxi(_series(assembled), output, geom)
+
+
+def export_nxmx(assembled: Path, output: Path) -> None:
+    write_nxmx(_series(assembled), output)
+
+
+def _series(path: Path) -> ImageSeries:
+    """From `assembled.zarr` and the `corrected.zarr` beside it. A module that the run lacks keeps its slot."""
+    assembled, corrected = Store(path), Store(path.with_name("corrected.zarr"))
+    detector, data = geometry_from_store(assembled.read, assembled.attrs, placed=True), corrected.array("data")
+    if not data.shape[0]:
+        raise InputError(f"{corrected.path}: has no frames to export")
+    modules, missing, energy = corrected.read("module"), data.attrs.get("_FillValue"), assembled.attrs["photon_energy_eV"]
+    shape = (data.shape[0], max(modules_of(detector)) + 1, *data.shape[2:])
+    per_photon = assembled.attrs.get("units_per_photon") or {"photons": 1, "keV": energy / 1000}[str(data.attrs["units"])]
+
+    def read(frames: slice) -> np.ndarray:
+        values = corrected.read("data", frames)
+        stack = np.full((len(values), *shape[1:]), np.nan, np.float32)
+        stack[:, modules] = values if missing is None else np.where(values == missing, np.nan, values)
+        return stack
+
+    def read_mask(frames: slice, values: np.ndarray) -> np.ndarray:
+        mask = np.full(values.shape, NO_DATA, np.uint32)
+        if "mask" in corrected:
+            mask[:, modules] = corrected.read("mask", frames) & blanking
+        else:
+            whole_frame = corrected.read("frame_flags", frames)[..., None, None]
+            mask[:, modules] = np.where(whole_frame, whole_frame, np.isnan(values[:, modules]) * np.uint32(Flag.VALUE_IS_NAN))
+        return mask
+
+    kept = corrected.attrs["parameters"]["correction"]["keep_flags"]
+    blanking = np.uint32(NO_DATA & ~sum({int(Flag[name]) for name in kept}))
+    train, pulse, cell = (corrected.read(name) for name in ("train", "pulse", "cell"))
+    labels = np.array([f"{a}:{b}" for a, b in zip(train, pulse, strict=True)])
+    per_frame = {"trainId": train, "pulseId": pulse, "cellId": cell.max(axis=1), "experiment_identifier": labels}
+    return ImageSeries(
+        detector, shape, np.dtype(np.float32), read, np.full(shape[0], energy), per_photon, read_mask=read_mask, per_frame=per_frame
+    )
+
+
+def export_frames_last(store: Path, output: Path) -> None:
+    """calng's order: an HDF5 group for each module, whose `data` is (fs, ss, frame)."""
+    corrected = Store(store)
+    data = corrected.array("data")
+    frames, _, height, width = data.shape
+    step = max(min(_BATCH_BYTES // (height * width * data.dtype.itemsize), frames), 1)
+    with h5py.File(output, "w") as file:
+        file["trainId"], file["pulseId"] = corrected.read("train"), corrected.read("pulse")
+        for position, module in enumerate(corrected.read("module")):
+            group = file.create_group(f"module{module:02d}")
+            group["cellId"] = corrected.read("cell", (slice(None), position))
+            chunks = (min(width, 8), height, step) if frames else None
+            target = group.create_dataset("data", (width, height, frames), data.dtype, chunks=chunks)
+            target.attrs.update({key: data.attrs[key] for key in ("units", "_FillValue") if key in data.attrs})
+            for start in range(0, frames, step):
+                target[..., start : start + step] = corrected.read("data", (slice(start, start + step), position)).T
+
+
+def export_euxfel(store: Path, folder: Path) -> None:
+    """A simulated raw run as a folder of European XFEL's files."""
+    raw = Store(store)
+    train, pulse, cells = (raw.read(name) for name in ("train", "pulse", "cell"))
+    model = MODELS[raw.attrs["model"]]
+    folder.mkdir()
+    for position, module in enumerate(raw.read("module").tolist()):
+        path = folder / f"RAW-R0001-{model.file_tag}{module + model.first_module:02d}-S00000.h5"
+
+        def read(frames: slice, position: int = position) -> np.ndarray:
+            return raw.read("data", (frames, position))
+
+        write_module_file(path, model, module, train, pulse, cells[:, position], read)

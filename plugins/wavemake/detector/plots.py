@@ -1,0 +1,126 @@
+"""Quick looks at constants, corrected runs and a simulation's recovery."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
+from matplotlib.figure import Figure
+
+from wavemake.detector.flags import Flag
+
+_HISTOGRAM_PIXELS = 8_000_000
+_TIME_BINS = 50
+
+
+def _mosaic(stack: np.ndarray) -> np.ndarray:
+    """(module, ss, fs) side by side in a roughly square picture, with a line between the modules."""
+    modules, height, width = stack.shape
+    columns = int(np.clip(round(np.sqrt(modules * height / width)), 1, modules))
+    padded = np.pad(stack.astype(np.float32), [(0, -modules % columns), (0, 4), (0, 4)], constant_values=np.nan)
+    return np.block([list(row) for row in padded.reshape(-1, columns, height + 4, width + 4)])[:-4, :-4]
+
+
+def _show(figure: Figure, axes: Axes, image: np.ndarray, title: str, units: str, wide: bool = False, **options: Any) -> None:
+    low, high = np.nanpercentile(image, [0.5, 99.95 if wide else 99.5]) if np.isfinite(image).any() else (0, 1)
+    high = high if high > low else max(np.nanmax(image), low + 1)
+    scale: dict[str, Any] = {"vmin": low, "vmax": high}
+    if wide and high - low > 30 * (bulk := np.nanpercentile(image, 90) - low) > 0:
+        scale = {"norm": SymLogNorm(2 * (bulk + abs(low)), **scale)}
+    figure.colorbar(axes.imshow(image, **scale | options), cax=axes.inset_axes((1.02, 0, 0.03, 1)), label=units)
+    axes.set(title=title, facecolor="0.6")
+
+
+def draw_constants(figure: Figure, constants: xr.Dataset) -> None:
+    """The first stage, in the first cell that has constants."""
+    first = constants.isel(stage=0)
+    probe = first["offset"].isel(module=0, ss=slice(4)).values
+    cell = int(np.isfinite(probe).any(axis=(1, 2)).argmax())
+    names = [name for name in ("offset", "noise", "bad") if name in first]
+    figure.set_size_inches(5 * len(names) + 1, 4.6)
+    figure.suptitle(f"{constants.attrs['model'].upper()} constants of stage 0, cell {cell}")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        values = first[name].isel(cell=cell).values
+        if name != "bad":
+            _show(figure, axes, _mosaic(values), name, "ADU")
+            continue
+        axes.imshow(0 * (picture := _mosaic(values != 0)), "Greys", vmin=0, vmax=1)
+        axes.plot(*np.nonzero(picture == 1)[::-1], ",", color="crimson")
+        kinds = [f"{flag.name}: {count}" for flag in Flag if (count := np.count_nonzero(values & np.uint32(flag)))]
+        axes.set(title=f"bad pixels: {np.count_nonzero(values) / values.size:.2%}", facecolor="0.6")
+        axes.set_xlabel("\n".join(kinds[:4]), fontsize=8)
+
+
+def draw_run(figure: Figure, corrected: xr.Dataset, *context: xr.Dataset) -> None:
+    """`context` may have the run's scores and its assembled images."""
+    scores = next((store for store in context if "frame_flags" in store), corrected)
+    assembled = next((store for store in context if "panel_origin" in store), None)
+    units = corrected["data"].attrs["units"] if "data" in corrected else scores["frame_sum"].attrs["units"]
+    figure.set_size_inches(13, 9)
+    figure.suptitle(f"{corrected.attrs['model'].upper()}: {scores.sizes['frame']} frames of modules {scores['module'].values}")
+    (mean_axes, frame_axes), (histogram_axes, time_axes) = figure.subplots(2, 2, height_ratios=(1.7, 1))
+    for axes, name, title in (mean_axes, "mean", "Mean"), (frame_axes, "brightest", "Brightest frame"):
+        if assembled is not None and name in assembled:
+            x, y = assembled["x"].values, assembled["y"].values
+            extent = x[0], x[-1], y[0], y[-1]
+            _show(figure, axes, assembled[name].values, title, units, True, origin="lower", extent=extent, cmap="inferno")
+            axes.set(xlabel="x (mm)", ylabel="y (mm)")
+        elif f"corrected_{name}" in scores:
+            _show(figure, axes, _mosaic(scores[f"corrected_{name}"].values), f"{title} of each module", units, True, cmap="inferno")
+        else:
+            axes.set_axis_off()
+    if "data" in corrected and corrected.sizes["frame"]:
+        _draw_histogram(histogram_axes, corrected["data"], units)
+    _draw_time(time_axes, scores, units)
+
+
+def _draw_histogram(axes: Axes, data: xr.DataArray, units: str) -> None:
+    frames = max(_HISTOGRAM_PIXELS // data[0].size, 1)
+    values = data[:frames].values.astype(np.float32).ravel()
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return
+    low, high = np.percentile(values, [0.002, 99.7])
+    bins: Any = np.linspace(low - (high - low) / 20, high + (high - low) / 20 + 1e-6, 400)
+    if high - low < 400 and not (values[:100_000] % 1).any():
+        bins = np.arange(low - 1.5, high + 2)
+    axes.stairs(*np.histogram(values, bins), fill=True)
+    axes.set(yscale="log", title=f"Pixels of the first {min(frames, len(data))} stored frames", xlabel=units, ylabel="pixels")
+
+
+def _draw_time(axes: Axes, scores: xr.Dataset, units: str) -> None:
+    if not scores.sizes["frame"] or "frame_sum" not in scores:
+        axes.set_axis_off()
+        return
+    train = scores["train"].values.astype(np.int64)
+    step = -(-(np.ptp(train) + 1) // _TIME_BINS)
+    group, frames = (train - train[0]) // step, np.bincount((train - train[0]) // step)
+    if "is_hit" in scores:
+        values, title, label = 100.0 * scores["is_hit"].values, f"Hit rate: {scores['is_hit'].values.mean():.1%}", "% of frames"
+    else:
+        values, title, label = np.nansum(scores["frame_sum"].values, axis=1), "Mean sum of a frame", units
+    axes.plot(step * np.flatnonzero(frames), np.bincount(group, values)[frames > 0] / frames[frames > 0], "o-")
+    axes.set(title=title, xlabel=f"trains since {train[0]} (10 a second)", ylabel=label)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+
+
+def draw_recovery(figure: Figure, recovery: xr.Dataset) -> None:
+    figure.set_size_inches(11, 4.4)
+    photons, residuals = figure.subplots(1, 2)
+    true, recovered = recovery["true_photons"].values, recovery["recovered_photons"].values
+    is_hit = recovery["true_hit"].values[recovery["frame_shot"].values]
+    for chosen, label in (is_hit, "crystal"), (~is_hit, "blank"):
+        photons.plot(true[chosen], 100 * (recovered[chosen] / np.maximum(true[chosen], 1) - 1), "o", label=label)
+    photons.axhline(0, color="k", linewidth=0.6)
+    photons.set(title="Photons of each frame", xlabel="true photons", ylabel="recovered less true (%)")
+    photons.legend()
+    stages = np.arange(recovery.sizes["stage"])
+    residuals.bar(stages - 0.2, recovery["residual_rms"], 0.4, label="measured")
+    residuals.bar(stages + 0.2, recovery["injected_rms"], 0.4, label="injected")
+    residuals.set_xticks(stages, [f"stage {n}\n{count} pixels" for n, count in enumerate(recovery["stage_pixels"].values)])
+    residuals.set(title="Residual of a pixel", ylabel="RMS (photons)")
+    residuals.legend()
+    if "found_hit" in recovery:
+        found, hits = recovery["found_hit"].values, recovery["true_hit"].values
+        figure.suptitle(f"Found {(found & hits).sum()} of {hits.sum()} hits, and {(found & ~hits).sum()} false ones")
