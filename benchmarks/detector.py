@@ -58,11 +58,16 @@ def _x3_on_cpu() -> Iterator[Row]:
     corrector = Corrector("jungfrau", train.constants, device="cpu")
     # aare has no cells, so it gets each cell's frames and constants together, and both sides allocate their results.
     by_cell = [
-        [np.ascontiguousarray(part) for part in (raw[cell::16], train.constants.offset[:, cell], 1 / train.constants.gain[:, cell])]
+        [
+            np.ascontiguousarray(part)
+            for part in (raw[cell::16], train.constants.offset[:, cell], 1 / train.constants.gain[:, cell])
+        ]
         for cell in train.cells
     ]
     seconds, stack = cpu_seconds(lambda: corrector.correct(raw, cells), 9)
-    baseline, theirs = cpu_seconds(lambda: [aare.apply_calibration(*parts, n_threads=1) for parts in by_cell], 9)
+    baseline, theirs = cpu_seconds(
+        lambda: [aare.apply_calibration(a, pd=b, cal=c, n_threads=1) for a, b, c in by_cell], 9
+    )
     correct = _same(stack.data, train.expected) and np.allclose(theirs[5][0], train.expected[5], rtol=1e-5)
     yield row("X3 per train", "cpu", seconds / 10, "aare", baseline / 10, 2, correct)
 
@@ -73,31 +78,37 @@ def _x5_on_cpu() -> Iterator[Row]:
     train, folder = x_train("X1"), Path(tempfile.mkdtemp())
     offset, file = train.constants.offset[0], folder / "RAW-R0001-DSSC00-S00000.h5"
     trains, position = np.divmod(np.arange(4000), 400)
-    write_module_file(file, MODELS["dssc"], 0, 10_000 + trains, position, position, lambda span: train.raw[: span.stop - span.start])
+    write_module_file(
+        file, MODELS["dssc"], 0, 10_000 + trains, position, position, lambda span: train.raw[: span.stop - span.start]
+    )
     np.save(folder / "Offset.npy", offset)
 
     def script() -> None:
-        shutil.rmtree(folder / "script.zarr", ignore_errors=True)
         run = H5File(str(file))
         (source,) = run.instrument_sources
-        store = zarr.create_array(folder / "script.zarr", shape=(4000, 128, 512), chunks=(40, 128, 512), dtype="f4", compressors=None)
+        store = zarr.create_array(
+            folder / "output.zarr", shape=(4000, 128, 512), chunks=(40, 128, 512), dtype="f4", compressors=None
+        )
         for number, part in enumerate(run.split_trains(trains_per_part=1)):
             raw, cells = part[source, "image.data"].ndarray()[:, 0], part[source, "image.cellId"].ndarray()[:, 0]
             store[400 * number : 400 * (number + 1)] = raw.astype(np.float32) - offset[cells]
-        for path in (path for path in (folder / "script.zarr").rglob("*") if path.is_file()):
+        for path in (path for path in (folder / "output.zarr").rglob("*") if path.is_file()):
             with path.open() as written:
                 os.fsync(written.fileno())
 
-    def ours(task: Any) -> Path:
-        shutil.rmtree(folder / "ours.zarr", ignore_errors=True)
-        return run_task(task, folder / "ours.zarr", device="cpu")
-
-    job = {"model": "dssc", "runs": {"run": file}, "constants": {"files": {0: folder / "Offset.npy"}}, "frames_per_chunk": 40}
+    timed = partial(cpu_seconds, before=partial(shutil.rmtree, folder / "output.zarr", ignore_errors=True))
+    job = {
+        "model": "dssc",
+        "runs": {"run": file},
+        "constants": {"files": {0: folder / "Offset.npy"}},
+        "frames_per_chunk": 40,
+    }
     try:
         run_task(DetectorJob.parse(job).steps(folder)["constants"], folder / "constants.zarr")
-        baseline, _ = cpu_seconds(script)
+        baseline, _ = timed(script)
         for name, options, target in ("X5", {"previews": []}, 2.5), ("X5 with all previews as well", {}, 1):
-            seconds, store = cpu_seconds(partial(ours, DetectorJob.parse(job | options).steps(folder)["run/corrected"]))
+            task = DetectorJob.parse(job | options).steps(folder)["run/corrected"]
+            seconds, store = timed(partial(run_task, task, folder / "output.zarr", device="cpu"))
             correct = _same(zarr.open_array(store / "data", mode="r")[:], train.expected)
             yield row(name, "cpu", seconds, "EXtra-data, NumPy and zarr-python", baseline, target, correct)
     finally:
@@ -107,9 +118,14 @@ def _x5_on_cpu() -> Iterator[Row]:
 def _resident(train: Train, corrector: Corrector, trains: int = 1, **options: Any) -> tuple[float, Any]:
     """Seconds per train, with four inputs and outputs in rotation."""
     cupy = array_module("gpu")
-    inputs, cells = [cupy.tile(cupy.asarray(train.raw), (trains, 1, 1, 1)) for _ in range(4)], np.tile(train.cells, trains)
+    inputs, cells = (
+        [cupy.tile(cupy.asarray(train.raw), (trains, 1, 1, 1)) for _ in range(4)],
+        np.tile(train.cells, trains),
+    )
     outputs = [cupy.empty((cells.size, *train.expected.shape[1:]), corrector.dtype) for _ in inputs]
-    seconds, stack = gpu_seconds(lambda turn: corrector.correct(inputs[turn % 4], cells, out=outputs[turn % 4], **options), 16)
+    seconds, stack = gpu_seconds(
+        lambda turn: corrector.correct(inputs[turn % 4], cells, out=outputs[turn % 4], **options), 16
+    )
     return seconds / trains, stack
 
 
@@ -144,7 +160,9 @@ def _single_trains(train: Train, corrector: Corrector) -> Iterator[Row]:
     raw, out = host_buffer(train.raw.shape, np.uint16, "gpu"), host_buffer(train.expected.shape, np.float32, "gpu")
     raw[:], baseline = train.raw, "copy, correct, copy back on an H100 (stated)"
     seconds, _ = wall_seconds(lambda: corrector.correct(raw, train.cells, out=out), 15)
-    yield row("X1-400 pinned host to pinned host", "gpu", seconds, baseline, 3658e-6, 3658 / 3200, _same(out, train.expected))
+    yield row(
+        "X1-400 pinned host to pinned host", "gpu", seconds, baseline, 3658e-6, 3658 / 3200, _same(out, train.expected)
+    )
 
     def scores_only() -> Any:
         stack = corrector.correct(raw, train.cells, previews=["corrected"], out=False)

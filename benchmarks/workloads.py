@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from wavemake import diffraction, traveltime
 from wavemake.detector import Constants
 from wavemake.diffraction import Background, Beam, Crystal, StructureFactors, rotation
 from wavemake.geometry import Detector, Panel, Sensor
+
+_CHECKS_FILE = Path(__file__).parents[1] / "tests/reference/data/diffraction/benchmark_checks.npz"
 
 T1_CHECKS = {
     (256, "constant"): (224.4891, 124.7237),
@@ -76,7 +79,11 @@ def x_train(name: str) -> Train:
     }[name]
     draw = random.random(shape, np.float32)
     stage = (draw < 0.01).astype(np.uint16) + (draw < 0.001)
-    offset, gain, signal = normal(*offsets, (3, *shape)), normal(*gains, (3, *shape)), normal(*signals, shape).astype(np.uint16)
+    offset, gain, signal = (
+        normal(*offsets, (3, *shape)),
+        normal(*gains, (3, *shape)),
+        normal(*signals, shape).astype(np.uint16),
+    )
     gain = 1 / gain if name == "X3" else gain
     bad = None if name == "X3" else (random.random((3, *shape), np.float32) < 0.005).astype(np.uint32)
     expected = (signal - stage.choose(offset)) * stage.choose(gain)
@@ -150,8 +157,8 @@ def d_shot(name: str, **crystal_options: Any) -> Shot:
     elif name == "D4":
         detector = detector.select(mask=(x // 10 + 37 * (y // 10)) % 100 == 0)
     elif name == "D4b":
-        tile_sums = d_shot("D1")().values.reshape(300, 10, 300, 10).sum(axis=(1, 3))
-        detector = detector.select(mask=np.isin(300 * (y // 10) + x // 10, tile_sums.argsort(axis=None)[-900:]))
+        brightest = np.load(_CHECKS_FILE)["D4b_tiles"]
+        detector = detector.select(mask=np.isin(300 * (y // 10) + x // 10, brightest))
 
     def beam() -> Beam:
         return Beam.from_spectrum(energy, weight, fluence_per_m2=1e23)

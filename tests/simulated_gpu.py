@@ -37,7 +37,9 @@ def _returning_device_arrays(function):
 
 
 class FakeCupy(types.ModuleType):
+    ndarray = DeviceArray
     cuda = types.SimpleNamespace(
+        get_current_stream=lambda: types.SimpleNamespace(ptr=0),
         Device=lambda: types.SimpleNamespace(id=0, attributes={"MultiProcessorCount": 1}),
         runtime=types.SimpleNamespace(getDevice=lambda: -1, getDeviceProperties=lambda _: {"name": b"simulated"}),
     )

@@ -8,7 +8,17 @@ pytest.importorskip("numba_cuda", reason="install the nvvm extra")
 import simulated_gpu
 from wavemake.core.device import visible_gpus
 from wavemake.detector import Constants, Corrector, calibrate, correct
-from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, list_spots, mosaic_domains, simulate
+from wavemake.diffraction import (
+    Background,
+    Beam,
+    Crystal,
+    Noise,
+    StructureFactors,
+    add_noise,
+    list_spots,
+    mosaic_domains,
+    simulate,
+)
 from wavemake.geometry import Detector, Sensor
 from wavemake.traveltime import first_arrivals, sinusoid
 

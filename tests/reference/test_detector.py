@@ -17,7 +17,9 @@ def assert_close(actual, expected, tolerance):
 @pytest.mark.parametrize(("dtype", "key"), [("float32", "corrected"), ("float16", "corrected_f16")])
 def test_dssc_is_bit_exact_and_blank_without_constants(name, dtype, key, device):
     case = cases.arrays("detector", name)
-    result = correct("dssc", case["raw"], case["cell_id"], case["offset"], keep=case["keep"], dtype=dtype, device=device)
+    result = correct(
+        "dssc", case["raw"], case["cell_id"], case["offset"], keep=case["keep"], dtype=dtype, device=device
+    )
     known = case["has_constants"]
     assert result["data"].values[known].tobytes() == case[key][known].tobytes()
     assert np.isnan(result["data"].values[~known]).all()
@@ -43,7 +45,9 @@ def test_dssc_previews(name, device):
 def test_agipd(device):
     case = cases.arrays("detector", "agipd")
     constants = Constants(case["offset"], case["gain"], case["threshold"], case["bad"])
-    result = correct("agipd", case["raw"], case["cell_id"], constants, fill=0, with_mask=True, with_stage=True, device=device)
+    result = correct(
+        "agipd", case["raw"], case["cell_id"], constants, fill=0, with_mask=True, with_stage=True, device=device
+    )
     np.testing.assert_array_equal(result["stage"], case["stage"])
     np.testing.assert_array_equal(result["mask"] != 0, case["is_bad"])
     np.testing.assert_array_equal(result["data"], case["corrected"])
@@ -74,7 +78,12 @@ def test_lpd(device):
 
 def test_jungfrau(device):
     case = cases.arrays("detector", "jungfrau")
-    arguments = "jungfrau", case["raw"], case["cell_id"], Constants(case["offset"], 1 / case["adu_per_kev"].astype(float))
+    arguments = (
+        "jungfrau",
+        case["raw"],
+        case["cell_id"],
+        Constants(case["offset"], 1 / case["adu_per_kev"].astype(float)),
+    )
     result = correct(*arguments, with_mask=True, device=device)
     saturated = case["raw"] == 0xC000
     assert saturated.any()
@@ -105,7 +114,9 @@ def correct_values(model, frames, device, bad=None, **options):
     stages = 1 if model == "dssc" else 3
     offset = np.broadcast_to(-frames, (stages, *frames.shape))
     constants = Constants(offset, [1] * stages, bad=None if bad is None else np.broadcast_to(bad, offset.shape))
-    return correct(model, np.zeros(frames.shape, np.uint16), np.arange(len(frames)), constants, device=device, **options)
+    return correct(
+        model, np.zeros(frames.shape, np.uint16), np.arange(len(frames)), constants, device=device, **options
+    )
 
 
 def test_jungfrau_seams(device):
@@ -127,7 +138,11 @@ def test_jungfrau_seams(device):
 
 def test_common_mode(device):
     case = cases.arrays("detector", "reduce")
-    mode = {"block": case["block"].tolist(), "limit_adu": case["max_shift"].item(), "min_pixels": case["min_pixels"].item()}
+    mode = {
+        "block": case["block"].tolist(),
+        "limit_adu": case["max_shift"].item(),
+        "min_pixels": case["min_pixels"].item(),
+    }
     result = correct_values("dssc", case["frames"], device, bad=~case["good"], common_mode=mode)["data"].values
     np.testing.assert_array_equal(result[:, case["good"]], case["common_mode_corrected"][:, case["good"]])
 

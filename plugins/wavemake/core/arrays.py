@@ -18,5 +18,5 @@ def finite_array(name: str, values: ArrayLike, *shape: int | None) -> np.ndarray
         raise InputError(f"{name}: is empty; supply at least one value")
     if not np.vdot(array, array) < math.inf:  # the quickest test; some of these are made for every shot
         raise InputError(f"{name}: holds NaN or infinity")
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array

@@ -2,9 +2,10 @@
 
 import os
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import psutil
@@ -33,7 +34,7 @@ def _gpu_census() -> tuple[int, str]:
 
 def resolve_device(choice: DeviceChoice, *inputs: Array) -> Device:
     """The device to compute on. Asking for a missing GPU is an error."""
-    if choice not in get_args(DeviceChoice):
+    if choice not in ("auto", "cpu", "gpu"):
         raise InputError(f"device: expected auto, cpu or gpu, not {choice!r}")
     if choice == "cpu":
         return "cpu"
@@ -61,6 +62,12 @@ def describe_device(device: Device) -> str:
         return "cpu"
     cuda = array_module(device).cuda
     return f"gpu ({cuda.runtime.getDeviceProperties(cuda.Device().id)['name'].decode()})"
+
+
+@cache
+def kernels_for(package: str, device: Device) -> ModuleType:
+    """A plugin's module of CPU or GPU scheduling."""
+    return import_module(f"{package}.kernels.{device}")
 
 
 def array_module(device: Device) -> ModuleType:

@@ -55,7 +55,9 @@ class Rules:
     def stores(self, *steps: str) -> Callable[[Any], list[str]]:
         """The stores of those of the steps that the job has."""
         return lambda wildcards: [
-            str(store) for step in steps if (store := RESULTS / f"{step.format(**wildcards)}.zarr") in self._project.tasks
+            str(store)
+            for step in steps
+            if (store := RESULTS / f"{step.format(**wildcards)}.zarr") in self._project.tasks
         ]
 
     def request(self, step: str) -> Callable[[Any], str]:

@@ -1,7 +1,9 @@
 """Large copies between host and GPU, at the speed of the bus."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -19,12 +21,31 @@ def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS)
 
 
-def is_pinned(array: np.ndarray) -> bool:
+def _is_pinned(array: np.ndarray) -> bool:
     """Whether the GPU can copy to and from it by itself."""
     import cupy
 
     runtime = cupy.cuda.runtime
     return array.flags.c_contiguous and runtime.pointerGetAttributes(array.ctypes.data).type == _HOST_MEMORY
+
+
+@contextmanager
+def uploading(array: Any) -> Iterator[Any]:
+    """The array on the GPU. Work queued inside need not wait for the copy of a pinned array; leaving does."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        yield array
+    elif array.nbytes > _PIECE_BYTES and _is_pinned(array):
+        result = cupy.empty(array.shape, array.dtype)
+        result.set(array)
+        copied = cupy.cuda.get_current_stream().record()
+        try:
+            yield result
+        finally:
+            copied.synchronize()
+    else:
+        yield upload(array, None)
 
 
 def upload(array: np.ndarray, dtype: Any = None) -> Any:
@@ -36,10 +57,6 @@ def upload(array: np.ndarray, dtype: Any = None) -> Any:
     if array.nbytes <= _PIECE_BYTES or not array.flags.c_contiguous:
         return cupy.asarray(np.ascontiguousarray(array, dtype))
     result = cupy.empty(array.shape, dtype)
-    if dtype == array.dtype and is_pinned(array):
-        result.set(array)
-        cupy.cuda.get_current_stream().synchronize()
-        return result
     source, target = array.reshape(-1), result.reshape(-1)
     piece = _PIECE_BYTES // dtype.itemsize
     device, stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
@@ -62,6 +79,6 @@ def upload(array: np.ndarray, dtype: Any = None) -> Any:
 def download(array: Any) -> np.ndarray:
     import cupyx
 
-    if _PIECE_BYTES < array.nbytes <= _LARGEST_PINNED_RESULT:
+    if _PIECE_BYTES // 16 < array.nbytes <= _LARGEST_PINNED_RESULT:
         return array.get(out=cupyx.empty_pinned(array.shape, array.dtype))
     return array.get()

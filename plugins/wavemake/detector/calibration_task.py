@@ -63,13 +63,19 @@ class Calibrate(Task):
             with about(f"constants.darks.{stage}"):
                 darks.append(index_run(model, run, Selection(modules=self.modules)))
                 # The gain is what differs between them.
-                check_conditions(darks[-1].conditions, darks[0].conditions, ["gain_mode", "gain_setting", *self.ignore_conditions])
+                check_conditions(
+                    darks[-1].conditions, darks[0].conditions, ["gain_mode", "gain_setting", *self.ignore_conditions]
+                )
                 if (darks[-1].modules, darks[-1].frame_shape) != (darks[0].modules, darks[0].frame_shape):
                     raise InputError(f"has the modules {darks[-1].modules}, or frames, unlike the first dark run's")
         shape = darks[0].frame_shape if darks else model.frame_shape
         if self.shaped_like and not darks:
             shape = index_run(model, self.shaped_like).frame_shape
-        modules = darks[0].modules if darks else sorted(module for module in source.files if module in (self.modules or [module]))
+        modules = (
+            darks[0].modules
+            if darks
+            else sorted(module for module in source.files if module in (self.modules or [module]))
+        )
         if not modules:
             raise InputError("constants: give darks, or files for the modules")
         files = {}
@@ -98,14 +104,33 @@ class Calibrate(Task):
         in_kev = model.name == "jungfrau" and "relativegain" in files[modules[0]]
         units = source.units or ("photons" if self.simulation else "keV" if in_kev else "ADU")
         conditions = (darks[0].conditions if darks else {}) | source.conditions.model_dump(exclude_none=True)
-        return Survey(modules, stages, cells, shape, names | ({"stage_gain"} if source.stage_gains else set()), units, conditions, darks, files)
+        return Survey(
+            modules,
+            stages,
+            cells,
+            shape,
+            names | ({"stage_gain"} if source.stage_gains else set()),
+            units,
+            conditions,
+            darks,
+            files,
+        )
 
     def plan(self) -> Plan:
         survey = self.survey()
         (height, width), names = survey.frame_shape, survey.names
-        sizes = {"module": len(survey.modules), "stage": survey.stages, "edge": 2, "cell": survey.cells, "ss": height, "fs": width}
+        sizes = {
+            "module": len(survey.modules),
+            "stage": survey.stages,
+            "edge": 2,
+            "cell": survey.cells,
+            "ss": height,
+            "fs": width,
+        }
         wanted = {name: self.variables[name] for name in self.variables if name in {*names, "module"}}
-        wanted |= {name: replace(wanted[name], units=f"{survey.units}/ADU") for name in ("gain", "stage_gain") if name in names}
+        wanted |= {
+            name: replace(wanted[name], units=f"{survey.units}/ADU") for name in ("gain", "stage_gain") if name in names
+        }
         known: dict[str, Any] = {"module": survey.modules}
         if "stage_gain" in names:
             known["stage_gain"] = self.constants.stage_gains
@@ -120,7 +145,9 @@ class Calibrate(Task):
         def note_for(region: Region) -> Any:
             position, cells = region["module"].start, region["cell"]
             lists = [
-                dark.frames_of(position, (dark.cell[:, position] >= cells.start) & (dark.cell[:, position] < cells.stop))
+                dark.frames_of(
+                    position, (dark.cell[:, position] >= cells.start) & (dark.cell[:, position] < cells.stop)
+                )
                 for dark in survey.darks
             ]
             module = survey.modules[position]
@@ -145,10 +172,14 @@ class Calibrate(Task):
                 values["gain"] = SimulatedDetector(model, self.simulation, module).gains(part)
             if "bad" in values:
                 flagged += np.count_nonzero(values["bad"]), values["bad"].size
-            shard.write({"cell": slice(part.start, part.stop)}, {n: v if n == "bias" else v[None] for n, v in values.items()})
+            shard.write(
+                {"cell": slice(part.start, part.stop)}, {n: v if n == "bias" else v[None] for n, v in values.items()}
+            )
         return {"flagged": flagged}
 
-    def _from_darks(self, darks: list[FrameList], cells: range, shape: tuple[int, int], shard: Shard) -> dict[str, np.ndarray]:
+    def _from_darks(
+        self, darks: list[FrameList], cells: range, shape: tuple[int, int], shard: Shard
+    ) -> dict[str, np.ndarray]:
         from wavemake.detector.darks import DarkAccumulator, dark_constants
 
         model, statistics = MODELS[self.model], []

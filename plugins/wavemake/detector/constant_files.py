@@ -88,7 +88,11 @@ def _axes(
         words = re.findall(r"[a-z_]{2,}", " ".join(w.decode() if isinstance(w, bytes) else w for w in np.ravel(stated)))
         candidates = [tuple(_FACILITY_AXES.get(word, "stage") for word in words)]
     else:
-        orders = [tuple(given)] if given else [_OURS, _OURS[::-1], ("stage", "cell", "fs", "ss"), ("ss", "fs", "cell", "stage")]
+        orders = (
+            [tuple(given)]
+            if given
+            else [_OURS, _OURS[::-1], ("stage", "cell", "fs", "ss"), ("ss", "fs", "cell", "stage")]
+        )
         lacking = {3: {"stage"}, 2: {"stage", "cell"}}.get(len(shape), set())
         candidates = list(dict.fromkeys(tuple(axis for axis in order if axis not in lacking) for order in orders))
 
@@ -99,7 +103,9 @@ def _axes(
 
     fitting = [axes for axes in candidates if fits(axes)]
     if not fitting:
-        raise InputError(f"{label}: its shape {shape} does not fit frames of {frame_shape} in the order {candidates[0]}")
+        raise InputError(
+            f"{label}: its shape {shape} does not fit frames of {frame_shape} in the order {candidates[0]}"
+        )
     if len(fitting) > 1:
         choices = " or ".join(f"[{', '.join(axes)}]" for axes in fitting)
         raise InputError(f"{label}: its shape {shape} leaves the order of its axes open; set axes to {choices}")
@@ -108,7 +114,9 @@ def _axes(
 
 def provides(found: dict[str, FileConstant]) -> set[str]:
     """Which of our constants these give."""
-    ours = {"thresholdsdark": "threshold", "slopespc": "gain", "slopesff": "gain"} | dict.fromkeys(_GAIN_FACTORS, "gain")
+    ours = {"thresholdsdark": "threshold", "slopespc": "gain", "slopesff": "gain"} | dict.fromkeys(
+        _GAIN_FACTORS, "gain"
+    )
     names = {"bad" if name.startswith("badpixels") else ours.get(name, name) for name in found}
     return names | {"bias"} if "slopespc" in found else names
 
@@ -136,9 +144,13 @@ def read_constants(found: dict[str, FileConstant], model: Model, cells: int) -> 
         if "slopespc" in found:
             high_slope, high_intercept, _, medium_slope, medium_intercept = read("slopespc")[:5]
             ratio = high_slope / medium_slope
-            constants["gain"] = constants.get("gain", 1) * np.stack([1 + 0 * ratio, ratio, _LOW_OVER_MEDIUM_GAIN * ratio])
+            constants["gain"] = constants.get("gain", 1) * np.stack(
+                [1 + 0 * ratio, ratio, _LOW_OVER_MEDIUM_GAIN * ratio]
+            )
             constants["bias"] = (high_intercept - medium_intercept * ratio)[None]
         if "slopesff" in found:
             flat = read("slopesff")[:1]
-            constants |= {name: constants.get(name, 1) / flat for name in ("gain", "bias") if name in {"gain", *constants}}
+            constants |= {
+                name: constants.get(name, 1) / flat for name in ("gain", "bias") if name in {"gain", *constants}
+            }
     return constants

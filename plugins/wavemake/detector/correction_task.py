@@ -47,7 +47,9 @@ class Processing(Parameters):
     """Also store each pixel's gain stage."""
     frames_per_chunk: Count | None = None
     """Makes each chunk a file of its own. By default, files of up to 64 MiB hold chunks of up to 4 MiB."""
-    ignore_conditions: list[Literal["bias_V", "cells", "rate_MHz", "gain_mode", "gain_setting", "integration_time"]] = []
+    ignore_conditions: list[
+        Literal["bias_V", "cells", "rate_MHz", "gain_mode", "gain_setting", "integration_time"]
+    ] = []
     """Conditions in which a run may differ from its constants."""
 
     def check_run(
@@ -56,7 +58,9 @@ class Processing(Parameters):
         """Against constants of (stage, cell, ss, fs) for these modules."""
         model, options = MODELS[self.model], self.correction
         if without := [module for module in index.modules if module not in modules]:
-            raise InputError(f"there are no constants for module {without[0]}; add them, or leave it out by select.modules")
+            raise InputError(
+                f"there are no constants for module {without[0]}; add them, or leave it out by select.modules"
+            )
         if index.frame_shape != shape[2:]:
             raise InputError(f"its frames are {index.frame_shape}, but the constants are for {shape[2:]}")
         if index.cell[index.cell != MISSING].min() >= shape[1] and not (options.one_cell_serves_all and shape[1] == 1):
@@ -64,7 +68,9 @@ class Processing(Parameters):
             raise InputError(f"no frame has constants, which are for cells 0 to {shape[1] - 1}{hint}")
         if options.fixed_stage is None and model.stages > 1:
             if shape[0] != model.stages or (model.has_level and "threshold" not in names):
-                raise InputError(f"{model.name} needs constants for {model.stages} stages{' and thresholds' * model.has_level}")
+                raise InputError(
+                    f"{model.name} needs constants for {model.stages} stages{' and thresholds' * model.has_level}"
+                )
             if not {"gain", "stage_gain"} & set(names):
                 raise InputError("the stages' gains are unknown; give constants.stage_gains or gain files")
             if model.has_level and index.conditions.get("gain_mode") in ("1", "2", "3"):
@@ -111,10 +117,17 @@ class CorrectRun(Task, Processing):
             hits = Store(self.hits_of).read("is_hit")
             not_hits = int(np.count_nonzero(index.row[~hits] != MISSING))
             index = replace(index.only(hits), dropped=index.dropped | {"not_hits": not_hits})
-        units, (height, width) = "photons" if options.photon else units, SPREAD_SHAPE if options.seams else index.frame_shape
+        units, (height, width) = (
+            "photons" if options.photon else units,
+            SPREAD_SHAPE if options.seams else index.frame_shape,
+        )
         frames, frame_bytes = index.train.size, 4 * height * width
         piece = max(min(self.frames_per_chunk or _PIECE_BYTES // frame_bytes, frames), 1)
-        pieces = max(-(-_DATA_PER_CONSTANTS * constant_bytes // (piece * frame_bytes)), 4 * _PIECE_BYTES // (piece * frame_bytes), 1)
+        pieces = max(
+            -(-_DATA_PER_CONSTANTS * constant_bytes // (piece * frame_bytes)),
+            4 * _PIECE_BYTES // (piece * frame_bytes),
+            1,
+        )
 
         wanted = ["train", "pulse", "cell", "module", "frame_flags"]
         if self.with_frames:
@@ -125,7 +138,9 @@ class CorrectRun(Task, Processing):
             wanted += ["valid_frames"] * ("corrected" in self.previews) + ["is_hit"] * (self.min_lit is not None)
             wanted += ["lit_pixels", "score"] * (options.lit_threshold is not None)
         chosen = {name: self.variables[name] for name in wanted}
-        chosen |= {n: replace(v, units=units) for n, v in chosen.items() if v.units == "ADU" and not n.startswith("raw_")}
+        chosen |= {
+            n: replace(v, units=units) for n, v in chosen.items() if v.units == "ADU" and not n.startswith("raw_")
+        }
         if self.with_frames:
             whole = not options.dtype.startswith("float")
             chosen["data"] = replace(
@@ -139,7 +154,12 @@ class CorrectRun(Task, Processing):
         for reason, count in index.dropped.items():
             _log.info(f"dropped {count} module frames: {reason.replace('_', ' ')}")
         _log.info(f"{frames} frames of modules {index.modules}" + f"; the run has no modules {missing}" * bool(missing))
-        attrs = {"model": self.model, "conditions": index.conditions, "dropped_frames": index.dropped, "missing_modules": missing}
+        attrs = {
+            "model": self.model,
+            "conditions": index.conditions,
+            "dropped_frames": index.dropped,
+            "missing_modules": missing,
+        }
         return Plan(
             {"frame": frames, "module": len(index.modules), "ss": height, "fs": width},
             chosen,
@@ -164,12 +184,19 @@ class CorrectRun(Task, Processing):
         module, frames, shape, piece = shard.note
         if getattr(shard.prepared, "module", None) != module:
             shard.prepared.module = shard.prepared.stream = None
-            shard.prepared.stream, shard.prepared.module = ModuleStream(self, module, shape, piece, shard.device), module
+            shard.prepared.stream, shard.prepared.module = (
+                ModuleStream(self, module, shape, piece, shard.device),
+                module,
+            )
         return shard.prepared.stream.correct(frames, shard)
 
     def finish(self, plan: Plan, summaries: Iterator[tuple[Region, Values]]) -> Mapping[str, ArrayLike]:
         modules, shape = plan.length("module"), (plan.length("ss"), plan.length("fs"))
-        values = {name: np.full((modules, *shape), np.nan, np.float32) for name in plan.variables if name in variables.PREVIEWS}
+        values = {
+            name: np.full((modules, *shape), np.nan, np.float32)
+            for name in plan.variables
+            if name in variables.PREVIEWS
+        }
         values |= {"brightest_frame": np.full(modules, -1), "valid_frames": np.zeros((modules, *shape), np.int64)}
         values |= {"clipped_values": np.zeros(modules, np.int64), "score": np.zeros(plan.length("frame"), np.int32)}
         counts = np.zeros(3, np.int64)

@@ -1,38 +1,24 @@
 """Correcting arrays of frames."""
 
-import math
 from collections.abc import Collection
-from importlib import import_module
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from wavemake.core.device import Array, DeviceChoice, array_module, is_on_gpu, resolve_device, to_device, to_host
+from wavemake.core import transfers
+from wavemake.core.device import Array, Device, DeviceChoice, array_module, is_on_gpu, resolve_device, to_host
 from wavemake.core.errors import InputError
 from wavemake.detector.constants import Constants
 from wavemake.detector.correction import Correction
-from wavemake.detector.flags import Flag
-from wavemake.detector.kernels.common_mode import Blocks
-from wavemake.detector.kernels.moments import PREVIEWS
-from wavemake.detector.kernels.pixel import Output, Pass
-from wavemake.detector.kernels.statistics import Summary
 from wavemake.detector.models import Model, model_named
-from wavemake.detector.results import CorrectedStack, Previews, Step
-from wavemake.detector.seams import SPREAD_SHAPE, Spreader
-from wavemake.detector.tables import (
-    NO_TABLES,
-    arrange_frames,
-    checked_cells,
-    checked_frame_shape,
-    encoding_of,
-    load_constants,
-    unpadded,
-)
+from wavemake.detector.passes import Passes
+from wavemake.detector.results import CorrectedStack, Step
+from wavemake.detector.seams import SPREAD_SHAPE
+from wavemake.detector.tables import FrameOrder, checked_cells, checked_frame_shape, load_constants, order_frames
 
-_NAN = np.float32(math.nan)
-_NO_OUTPUT = Output(None, None, None, _NAN, _NAN, _NAN, None, None, None, None, _NAN)
 _PIPELINE_PARTS = 8
 
 
@@ -66,38 +52,12 @@ class Corrector:
         constants = constants if constants is None or isinstance(constants, Constants) else Constants(constants)
         self.device = resolve_device(device, constants and constants.offset)
         self.dtype, self.units = np.dtype(chosen.dtype), "photons" if chosen.photon else units
-        self._xp = array_module(self.device)
-        self._kernels = import_module(f"wavemake.detector.kernels.{self.device}")
-        self._with_mask, self._with_stage = with_mask, with_stage
-        self._encoding = encoding_of(self.model, chosen.zero_is_256)
-        self._loaded = constants and load_constants(self.model, constants, chosen, self.device, with_mask)
         if constants is None and (self.model.stages > 1 or chosen.common_mode):
             raise InputError("constants: are required for a detector with gain stages, and for common mode")
-        self._spreader = Spreader(self._xp, chosen.seams == "split") if chosen.seams else None
-        self._blocks = self._lay_out_blocks()
+        self._loaded = constants and load_constants(self.model, constants, chosen, self.device, with_mask)
+        self._passes = Passes(self.model, self._loaded, chosen, (with_mask, with_stage), self.device)
+        self._has_labels = with_mask or with_stage
         self._streams: list[Any] = []
-        lowest, highest = map(np.float32, chosen.limits)
-        self._output = _NO_OUTPUT._replace(
-            half=1 if self.dtype == np.float16 else None,
-            whole=1 if self.dtype.kind != "f" else None,
-            lowest=lowest,
-            highest=highest,
-            fill=np.float32(chosen.fill_value),
-            photon=np.float32(chosen.photon) if chosen.photon else None,
-            lit_threshold=_NAN if chosen.lit_threshold is None else np.float32(chosen.lit_threshold),
-        )
-
-    def _lay_out_blocks(self) -> tuple[Blocks, Array, int] | None:
-        mode = self.options.common_mode
-        if not (mode and self._loaded):
-            return None
-        (height, width), (rows, columns) = mode.block or self.model.chip_shape, self._loaded.frame_shape
-        if rows % height or columns % width:
-            raise InputError(f"common_mode.block: {height} × {width} does not divide frames of {rows} × {columns}")
-        least = mode.min_pixels or math.ceil(0.15 * height * width)
-        block_of = np.arange(rows)[:, None] // height * (columns // width) + np.arange(columns) // width
-        blocks = Blocks(height, width, columns, int(mode.method == "median"), np.float32(mode.limit_adu), least)
-        return blocks, to_device(np.pad(block_of.ravel(), (0, 3)), self.device, np.int32), int(block_of.max()) + 1
 
     def has_constants(self, cell_id: np.ndarray) -> np.ndarray:
         rows, blank_row = self._rows(cell_id)
@@ -135,116 +95,71 @@ class Corrector:
         A frame whose cell has no constants is blank. It is an error if no frame has any.
         """
         shape, cells = checked_frame_shape(raw, self.model), checked_cells(cell_id, len(raw))
-        expected = self.model.frame_shape if self._spreader else self._loaded.frame_shape if self._loaded else shape
-        if shape != expected or (self._loaded and shape != self._loaded.frame_shape):
-            raise InputError(f"raw: frames are {shape}, but the constants or seams are for {expected}")
+        if self._loaded and shape != self._loaded.frame_shape:
+            raise InputError(f"raw: frames are {shape}, but the constants are for {self._loaded.frame_shape}")
+        if self.options.seams and shape != self.model.frame_shape:
+            raise InputError(f"seams: need whole modules of {self.model.frame_shape} pixels, not {shape}")
         kept = _kept_frames(keep, len(raw))
         cells = cells if keep is None else cells[kept]
         rows, blank_row = self._rows(cells)
         stack = CorrectedStack(None, cells, rows != blank_row, self.units)
-        if not stack.has_constants.any():
+        if not np.count_nonzero(stack.has_constants):
             raise InputError(f"no frame has constants: their cells are {cells.min()} to {cells.max()}")
         if previews and not set(previews) <= {"raw", "corrected"}:
             raise InputError(f"previews: expected a list of 'raw' or 'corrected', got {previews!r}")
         if not 0 <= preview_frame < kept.size:
             raise InputError(f"preview_frame: {preview_frame} is not among the {kept.size} kept frames")
+        to_host_array = False
         if not isinstance(out, bool):
-            wanted = (kept.size, *(SPREAD_SHAPE if self._spreader else shape))
+            wanted = (kept.size, *(SPREAD_SHAPE if self.options.seams else shape))
             if out.shape != wanted or out.dtype != self.dtype or not out.flags.c_contiguous:
                 raise InputError(f"out: expected a C-contiguous {self.dtype} array of shape {wanted}")
-            if is_on_gpu(out) and self.device == "cpu":
+            if self.device == "cpu" and is_on_gpu(out):
                 raise InputError("out: is on the GPU, and this corrector is on the CPU")
-            if self.device == "gpu" and not is_on_gpu(out):
-                self._to_host(stack, raw, kept, (rows, blank_row), (previews, int(preview_frame)), out)
-                return stack
-        self._run(stack, raw, kept, (rows, blank_row), (previews, int(preview_frame)), out)
+            to_host_array = self.device == "gpu" and not is_on_gpu(out)
+
+        if self.device == "cpu" or (is_on_gpu(raw) and not to_host_array):
+            self._passes.run(stack, raw, self._order(kept, rows), out, previews, int(preview_frame))
+        elif to_host_array and not (previews or self._has_labels or is_on_gpu(raw) or np.any(np.diff(kept) < 0)):
+            self._in_parts(stack, raw, kept, rows, out)
+        else:
+            with transfers.uploading(raw) as words:
+                on_gpu = True if to_host_array else out
+                self._passes.run(stack, words, self._order(kept, rows), on_gpu, previews, int(preview_frame))
+            stack.data = stack.data.get(out=out) if to_host_array else stack.data
         return stack
 
-    def _run(self, stack: CorrectedStack, raw: Array, kept: np.ndarray, rows: Any, shown: Any, out: Any) -> None:
-        xp, shape, (previews, preview_frame) = self._xp, raw.shape[-2:], shown
-        frames = arrange_frames(raw, kept, *rows, self.device)
-        job = Pass(frames, self._encoding, self._loaded.tables if self._loaded else NO_TABLES, self._output)
-        size = kept.size * frames.pixels
-        if self._blocks:
-            blocks, block_of, count = self._blocks
-            shifts, tables = xp.empty(kept.size * count, np.float32), job.tables._replace(n_blocks=count)
-            self._kernels.find_shifts(job._replace(tables=tables, output=_NO_OUTPUT), blocks, shifts)
-            job = job._replace(tables=tables._replace(shift=shifts, block=block_of))
-        mask = xp.empty(size, np.uint32) if self._with_mask and out is not False else None
-        stage = xp.empty(size, np.uint8) if self._with_stage and out is not False else None
-        labels, final_shape = (mask, stage), shape
-        if self._spreader:  # the only step that changes the shape, so the rest starts from its result
-            values = xp.empty((kept.size, *shape), np.float32)
-            first = _NO_OUTPUT._replace(values=values.ravel(), mask=mask, stage=stage)
-            self._kernels.correct(job._replace(output=first), None)
-            in_order = np.arange(kept.size)
-            spread = arrange_frames(self._spreader.values(values), in_order, 0 * in_order, -1, self.device)
-            job, labels, final_shape = Pass(spread, None, NO_TABLES, self._output), (None, None), SPREAD_SHAPE
+    def _order(self, kept: np.ndarray, rows: np.ndarray) -> FrameOrder:
+        place = None
+        if self.device == "gpu":
+            cuda = array_module("gpu").cuda
+            place = cuda.runtime.getDevice(), cuda.get_current_stream().ptr
+        return _remembered_order(kept.tobytes(), rows.tobytes(), rows.dtype, self.device, place)
 
-        pixels, written = job.frames.pixels, None
-        if out is not False:
-            aligned = self.device == "cpu" or (pixels == math.prod(final_shape) and (out is True or not out.data.ptr % 16))
-            written = out.ravel() if out is not True and aligned else xp.empty(kept.size * pixels, self.dtype)
-            stack.clipped = None if self.dtype == np.float32 else xp.zeros(1, np.int64)
-            bits = written.view(np.uint16) if self.dtype == np.float16 else written
-            job = job._replace(output=job.output._replace(values=bits, clipped=stack.clipped, mask=labels[0], stage=labels[1]))
-        if previews:
-            stack.frame_sum, stack.brightest = xp.empty(kept.size, np.float64), xp.empty(1, np.int64)
-            stack.frame_counts = xp.empty((kept.size, 2), np.int32)
-            scores = stack.frame_sum, stack.frame_counts.ravel(), stack.brightest, preview_frame
-            corrected = self._with_previews(job, scores, final_shape)
-            if "corrected" in previews:
-                stack.previews["corrected"] = corrected
-            if "raw" in previews:
-                as_read = Pass(frames, self._encoding._replace(zero_value=np.float32(0), stage_of_code=None), NO_TABLES, _NO_OUTPUT)
-                images, moments = self._with_previews(as_read, (None, None, *scores[2:]), shape)
-                if self._spreader:
-                    images, moments = self._spreader.labels(images, math.nan), self._spreader.labels(moments, 0)
-                stack.previews["raw"] = Previews(images, moments)
-        else:
-            self._kernels.correct(job, None)
-
-        if out is True:
-            stack.data = unpadded(written, pixels, final_shape)
-        elif out is not False:
-            stack.data = out
-            if not aligned:
-                out[...] = unpadded(written, pixels, final_shape)
-        if mask is not None:
-            stack.mask = unpadded(mask, frames.pixels, shape)
-            stack.mask = self._spreader.labels(stack.mask, Flag.NON_SENSITIVE) if self._spreader else stack.mask
-        if stage is not None:
-            stack.stage = unpadded(stage, frames.pixels, shape) + np.uint8(self.options.fixed_stage or 0)
-            stack.stage = self._spreader.labels(stack.stage) if self._spreader else stack.stage
-
-    def _with_previews(self, job: Pass, scores: tuple[Any, Any, Any, int], shape: tuple[int, int]) -> Previews:
-        pixels = job.frames.pixels
-        moments, images = self._xp.empty(3 * pixels, np.float64), self._xp.empty(len(PREVIEWS) * pixels, np.float32)
-        self._kernels.correct(job, Summary(*scores, moments, images))
-        return Previews(unpadded(images, pixels, shape), unpadded(moments, pixels, shape))
-
-    def _to_host(self, stack: CorrectedStack, raw: Array, kept: np.ndarray, rows: Any, shown: Any, out: Any) -> None:
-        """In parts on several streams where the parts are independent, so that the bus carries both ways at once."""
-        cuda = self._xp.cuda
-        if shown[0] or self._with_mask or self._with_stage or is_on_gpu(raw) or np.any(np.diff(kept) < 0):
-            self._run(stack, raw, kept, rows, shown, True)
-            stack.data = stack.data.get(out=out)
-            return
-        self._streams = self._streams or [cuda.Stream() for _ in range(3)]
+    def _in_parts(self, stack: CorrectedStack, raw: Any, kept: np.ndarray, rows: np.ndarray, out: Any) -> None:
+        """Host to host on several streams, so that the bus carries both ways at once."""
+        cupy = array_module("gpu")
+        self._streams = self._streams or [cupy.cuda.Stream() for _ in range(3)]
         step, parts = -(-kept.size // _PIPELINE_PARTS), []
         for number, start in enumerate(range(0, kept.size, step)):
             part, span = CorrectedStack(None, stack.cell_id, stack.has_constants), slice(start, start + step)
             source = np.ascontiguousarray(raw[kept[span][0] : kept[span][-1] + 1])
             with self._streams[number % len(self._streams)]:
-                words = self._xp.empty(source.shape, source.dtype)
+                words = cupy.empty(source.shape, source.dtype)
                 words.set(source)
-                self._run(part, words, kept[span] - kept[span][0], (rows[0][span], rows[1]), ((), 0), True)
+                self._passes.run(part, words, self._order(kept[span] - kept[span][0], rows[span]), True, (), 0)
                 part.data.get(out=out[span], blocking=False)
             parts.append((part, source))
         for stream in self._streams:
             stream.synchronize()
         stack.data = out
         stack.clipped = None if self.dtype == np.float32 else sum(part.clipped for part, _ in parts)
+
+
+@lru_cache(maxsize=2 * _PIPELINE_PARTS)
+def _remembered_order(kept: bytes, rows: bytes, row_type: np.dtype, device: Device, _place: Any) -> FrameOrder:
+    """Most trains use the same cells as the one before. `_place` keeps GPUs and streams apart."""
+    return order_frames(np.frombuffer(kept, np.int64), np.frombuffer(rows, row_type), device)
 
 
 def _kept_frames(keep: ArrayLike | slice | None, count: int) -> np.ndarray:

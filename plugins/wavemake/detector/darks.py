@@ -2,20 +2,26 @@
 
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from wavemake.core.device import Array, Device, DeviceChoice, array_module, resolve_device, to_host
+from wavemake.core.device import Array, Device, DeviceChoice, array_module, kernels_for, resolve_device, to_host
 from wavemake.core.errors import InputError
 from wavemake.detector.flags import Flag
 from wavemake.detector.kernels.darks import DarkSums
 from wavemake.detector.models import Model, model_named
 from wavemake.detector.parameters import DarkLimits
-from wavemake.detector.tables import arrange_frames, checked_cells, checked_frame_shape, encoding_of, padded_length
+from wavemake.detector.tables import (
+    arrange_frames,
+    checked_cells,
+    checked_frame_shape,
+    encoding_of,
+    order_frames,
+    padded_length,
+)
 
 _SIGMA_PER_MAD = 1.4826
 
@@ -35,8 +41,9 @@ class DarkAccumulator:
             raise InputError(f"raw: frames are {raw.shape[-2:]}, but the other darks' are {self._shape}")
         kept = np.flatnonzero((cell_id >= self._cells.start) & (cell_id < self._cells.stop))
         if kept.size:
-            frames = arrange_frames(raw, kept, cell_id[kept].astype(int) - self._cells.start, -1, self._device)
-            kernels = import_module(f"wavemake.detector.kernels.{self._device}")
+            order = order_frames(kept, cell_id[kept].astype(int) - self._cells.start, self._device)
+            frames = arrange_frames(raw, order, self._device)
+            kernels = kernels_for("wavemake.detector", self._device)
             kernels.add_darks(frames, encoding_of(self._model, zero_is_256), self._darks)
 
     def statistics(self) -> list[np.ndarray]:

@@ -33,9 +33,15 @@ def _series(path: Path) -> ImageSeries:
     detector, data = geometry_from_store(assembled.read, assembled.attrs, placed=True), corrected.array("data")
     if not data.shape[0]:
         raise InputError(f"{corrected.path}: has no frames to export")
-    modules, missing, energy = corrected.read("module"), data.attrs.get("_FillValue"), assembled.attrs["photon_energy_eV"]
+    modules, missing, energy = (
+        corrected.read("module"),
+        data.attrs.get("_FillValue"),
+        assembled.attrs["photon_energy_eV"],
+    )
     shape = (data.shape[0], max(modules_of(detector)) + 1, *data.shape[2:])
-    per_photon = assembled.attrs.get("units_per_photon") or {"photons": 1, "keV": energy / 1000}[str(data.attrs["units"])]
+    per_photon = (
+        assembled.attrs.get("units_per_photon") or {"photons": 1, "keV": energy / 1000}[str(data.attrs["units"])]
+    )
 
     def read(frames: slice) -> np.ndarray:
         values = corrected.read("data", frames)
@@ -49,7 +55,9 @@ def _series(path: Path) -> ImageSeries:
             mask[:, modules] = corrected.read("mask", frames) & blanking
         else:
             whole_frame = corrected.read("frame_flags", frames)[..., None, None]
-            mask[:, modules] = np.where(whole_frame, whole_frame, np.isnan(values[:, modules]) * np.uint32(Flag.VALUE_IS_NAN))
+            mask[:, modules] = np.where(
+                whole_frame, whole_frame, np.isnan(values[:, modules]) * np.uint32(Flag.VALUE_IS_NAN)
+            )
         return mask
 
     kept = corrected.attrs["parameters"]["correction"]["keep_flags"]
@@ -58,7 +66,14 @@ def _series(path: Path) -> ImageSeries:
     labels = np.array([f"{a}:{b}" for a, b in zip(train, pulse, strict=True)])
     per_frame = {"trainId": train, "pulseId": pulse, "cellId": cell.max(axis=1), "experiment_identifier": labels}
     return ImageSeries(
-        detector, shape, np.dtype(np.float32), read, np.full(shape[0], energy), per_photon, read_mask=read_mask, per_frame=per_frame
+        detector,
+        shape,
+        np.dtype(np.float32),
+        read,
+        np.full(shape[0], energy),
+        per_photon,
+        read_mask=read_mask,
+        per_frame=per_frame,
     )
 
 

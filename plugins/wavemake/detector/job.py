@@ -55,8 +55,15 @@ class DetectorJob(Job, Processing):
                 raise ValueError("a simulation makes its own runs and constants")
             if self.simulation.frames_per_train > model.cells:
                 raise ValueError(f"simulation.frames_per_train: {model.name} has {model.cells} cells")
-            if options.seams or options.fill is not None or options.fixed_stage is not None or options.photon not in (None, 1):
-                raise ValueError("a simulation is compared in photons: leave out seams, fill and fixed_stage; photon is 1")
+            if (
+                options.seams
+                or options.fill is not None
+                or options.fixed_stage is not None
+                or options.photon not in (None, 1)
+            ):
+                raise ValueError(
+                    "a simulation is compared in photons: leave out seams, fill and fixed_stage; photon is 1"
+                )
             return self
         if not (self.runs or self.constants):
             raise ValueError("give runs, constants or a simulation")
@@ -123,7 +130,9 @@ class DetectorJob(Job, Processing):
                     units_per_photon=self.units_per_photon,
                 )
             if self.simulation:
-                truth = CompareWithTruth(model=self.model, simulation=self.simulation, corrected=corrected, scores=scores)
+                truth = CompareWithTruth(
+                    model=self.model, simulation=self.simulation, corrected=corrected, scores=scores
+                )
                 steps[f"{name}/recovery"] = truth
         return steps
 
@@ -132,7 +141,9 @@ class DetectorJob(Job, Processing):
         files += ["assembled.zarr"] * bool(self.geometry or self.simulation) + ["recovery.png"] * bool(self.simulation)
         targets = [f"{run}/{file}" for run in self.runs or [_SIMULATED_RUN] * bool(self.simulation) for file in files]
         if "euxfel" in self.export:
-            targets += [f"euxfel/{name}" for name in (_SIMULATED_RUN, *(f"dark-{n}" for n in range(MODELS[self.model].stages)))]
+            targets += [
+                f"euxfel/{name}" for name in (_SIMULATED_RUN, *(f"dark-{n}" for n in range(MODELS[self.model].stages)))
+            ]
         return targets + ["constants.png"] * bool(self.constants or self.simulation)
 
     def check(self) -> None:
@@ -150,4 +161,6 @@ class DetectorJob(Job, Processing):
                     shape = (survey.stages, survey.cells, *survey.frame_shape)
                     self.check_run(index, survey.modules, shape, survey.names, survey.conditions)
             if self.geometry:
-                checked_geometry(self.geometry, SPREAD_SHAPE if self.correction.seams else index.frame_shape, index.modules)
+                checked_geometry(
+                    self.geometry, SPREAD_SHAPE if self.correction.seams else index.frame_shape, index.modules
+                )

@@ -52,7 +52,11 @@ class Run(Parameters):
     @classmethod
     def _from_paths(cls, data: Any) -> Any:
         data = {"files": data} if isinstance(data, str | Path | list) else data
-        return data | {"files": [data["files"]]} if isinstance(data, dict) and isinstance(data.get("files"), str | Path) else data
+        return (
+            data | {"files": [data["files"]]}
+            if isinstance(data, dict) and isinstance(data.get("files"), str | Path)
+            else data
+        )
 
     def with_files_listed(self) -> Self:
         """A run's folder replaced by its files, so that a new or changed file is noticed."""
@@ -133,7 +137,9 @@ class ConstantsSource(Parameters):
     def _from_single_paths(cls, data: Any) -> Any:
         if not (isinstance(data, dict) and isinstance(data.get("files"), dict)):
             return data
-        return data | {"files": {key: paths if isinstance(paths, list) else [paths] for key, paths in data["files"].items()}}
+        return data | {
+            "files": {key: paths if isinstance(paths, list) else [paths] for key, paths in data["files"].items()}
+        }
 
     def with_files_listed(self) -> Self:
         files = {module: list_files(paths, {".h5", ".npy", ".npz"}) for module, paths in self.files.items()}

@@ -22,7 +22,9 @@ def _mosaic(stack: np.ndarray) -> np.ndarray:
     return np.block([list(row) for row in padded.reshape(-1, columns, height + 4, width + 4)])[:-4, :-4]
 
 
-def _show(figure: Figure, axes: Axes, image: np.ndarray, title: str, units: str, wide: bool = False, **options: Any) -> None:
+def _show(
+    figure: Figure, axes: Axes, image: np.ndarray, title: str, units: str, wide: bool = False, **options: Any
+) -> None:
     low, high = np.nanpercentile(image, [0.5, 99.95 if wide else 99.5]) if np.isfinite(image).any() else (0, 1)
     high = high if high > low else max(np.nanmax(image), low + 1)
     scale: dict[str, Any] = {"vmin": low, "vmax": high}
@@ -58,16 +60,28 @@ def draw_run(figure: Figure, corrected: xr.Dataset, *context: xr.Dataset) -> Non
     assembled = next((store for store in context if "panel_origin" in store), None)
     units = corrected["data"].attrs["units"] if "data" in corrected else scores["frame_sum"].attrs["units"]
     figure.set_size_inches(13, 9)
-    figure.suptitle(f"{corrected.attrs['model'].upper()}: {scores.sizes['frame']} frames of modules {scores['module'].values}")
+    figure.suptitle(
+        f"{corrected.attrs['model'].upper()}: {scores.sizes['frame']} frames of modules {scores['module'].values}"
+    )
     (mean_axes, frame_axes), (histogram_axes, time_axes) = figure.subplots(2, 2, height_ratios=(1.7, 1))
     for axes, name, title in (mean_axes, "mean", "Mean"), (frame_axes, "brightest", "Brightest frame"):
         if assembled is not None and name in assembled:
             x, y = assembled["x"].values, assembled["y"].values
             extent = x[0], x[-1], y[0], y[-1]
-            _show(figure, axes, assembled[name].values, title, units, True, origin="lower", extent=extent, cmap="inferno")
+            _show(
+                figure, axes, assembled[name].values, title, units, True, origin="lower", extent=extent, cmap="inferno"
+            )
             axes.set(xlabel="x (mm)", ylabel="y (mm)")
         elif f"corrected_{name}" in scores:
-            _show(figure, axes, _mosaic(scores[f"corrected_{name}"].values), f"{title} of each module", units, True, cmap="inferno")
+            _show(
+                figure,
+                axes,
+                _mosaic(scores[f"corrected_{name}"].values),
+                f"{title} of each module",
+                units,
+                True,
+                cmap="inferno",
+            )
         else:
             axes.set_axis_off()
     if "data" in corrected and corrected.sizes["frame"]:
@@ -86,7 +100,9 @@ def _draw_histogram(axes: Axes, data: xr.DataArray, units: str) -> None:
     if high - low < 400 and not (values[:100_000] % 1).any():
         bins = np.arange(low - 1.5, high + 2)
     axes.stairs(*np.histogram(values, bins), fill=True)
-    axes.set(yscale="log", title=f"Pixels of the first {min(frames, len(data))} stored frames", xlabel=units, ylabel="pixels")
+    axes.set(
+        yscale="log", title=f"Pixels of the first {min(frames, len(data))} stored frames", xlabel=units, ylabel="pixels"
+    )
 
 
 def _draw_time(axes: Axes, scores: xr.Dataset, units: str) -> None:
@@ -97,7 +113,11 @@ def _draw_time(axes: Axes, scores: xr.Dataset, units: str) -> None:
     step = -(-(np.ptp(train) + 1) // _TIME_BINS)
     group, frames = (train - train[0]) // step, np.bincount((train - train[0]) // step)
     if "is_hit" in scores:
-        values, title, label = 100.0 * scores["is_hit"].values, f"Hit rate: {scores['is_hit'].values.mean():.1%}", "% of frames"
+        values, title, label = (
+            100.0 * scores["is_hit"].values,
+            f"Hit rate: {scores['is_hit'].values.mean():.1%}",
+            "% of frames",
+        )
     else:
         values, title, label = np.nansum(scores["frame_sum"].values, axis=1), "Mean sum of a frame", units
     axes.plot(step * np.flatnonzero(frames), np.bincount(group, values)[frames > 0] / frames[frames > 0], "o-")
@@ -118,7 +138,9 @@ def draw_recovery(figure: Figure, recovery: xr.Dataset) -> None:
     stages = np.arange(recovery.sizes["stage"])
     residuals.bar(stages - 0.2, recovery["residual_rms"], 0.4, label="measured")
     residuals.bar(stages + 0.2, recovery["injected_rms"], 0.4, label="injected")
-    residuals.set_xticks(stages, [f"stage {n}\n{count} pixels" for n, count in enumerate(recovery["stage_pixels"].values)])
+    residuals.set_xticks(
+        stages, [f"stage {n}\n{count} pixels" for n, count in enumerate(recovery["stage_pixels"].values)]
+    )
     residuals.set(title="Residual of a pixel", ylabel="RMS (photons)")
     residuals.legend()
     if "found_hit" in recovery:

@@ -25,7 +25,9 @@ class Spreader:
         gaps = gap_rows[:, None] | gap_columns
         self._split, self._xp = split, xp
         self._sources, self._gaps = xp.asarray(rows[:, None] * 4 * CHIP + columns), xp.asarray(gaps)
-        self._weights = xp.asarray(np.outer(row_shares, column_shares) if split else np.where(gaps, np.nan, 1), np.float32)
+        self._weights = xp.asarray(
+            np.outer(row_shares, column_shares) if split else np.where(gaps, np.nan, 1), np.float32
+        )
 
     def values(self, frames: Array) -> Array:
         spread = self.labels(frames)

@@ -70,7 +70,11 @@ class Digitise(Task):
         return Photons(self.simulation.photons, MODELS[self.model])
 
     def compute(self, shard: Shard) -> Values:
-        model, frames, cells = MODELS[self.model], shard.indices("frame"), cell_pattern(MODELS[self.model], self.simulation)
+        model, frames, cells = (
+            MODELS[self.model],
+            shard.indices("frame"),
+            cell_pattern(MODELS[self.model], self.simulation),
+        )
         modules = [SimulatedDetector(model, self.simulation, n) for n in shard.prepared.modules[shard.region["module"]]]
         words = np.empty((len(frames), len(modules), model.planes, *model.frame_shape), np.uint16)
         for row, frame in enumerate(frames):
@@ -109,9 +113,14 @@ class CompareWithTruth(Task):
         model, store = MODELS[self.model], Store(self.corrected)
         photons, modules = Photons(self.simulation.photons, model), store.read("module").tolist()
         missing = store.array("data").attrs.get("_FillValue")
-        stage_for, columns = SimulatedDetector(model, self.simulation, 0).stage_for, [photons.modules.index(m) for m in modules]
+        stage_for, columns = (
+            SimulatedDetector(model, self.simulation, 0).stage_for,
+            [photons.modules.index(m) for m in modules],
+        )
         rows, by_stage = [], np.zeros((2, model.stages))
-        for frame, shot in zip(store.read("data", shard.region["frame"]), self._shots_of(store)[shard.region["frame"]], strict=True):
+        for frame, shot in zip(
+            store.read("data", shard.region["frame"]), self._shots_of(store)[shard.region["frame"]], strict=True
+        ):
             valid = ~np.isnan(frame) & (frame != missing)
             true, recovered = photons.of(int(shot))[columns][valid], frame[valid].astype(float)
             rows.append((true.sum(), recovered.sum(), true.size, np.count_nonzero(np.rint(recovered) == true)))
@@ -130,7 +139,9 @@ class CompareWithTruth(Task):
         detector = SimulatedDetector(model, self.simulation, 0)
         # A frame has its own noise and rounding, and its offset has the darks' mean of theirs.
         variance = (detector.noise_adu**2 + 1 / 12) * (1 + bool(detector.noise_adu.any()) / self.simulation.dark_trains)
-        _log.info(f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {totals[2]:.0f} of {pixels.sum():.0f} pixels exactly")
+        _log.info(
+            f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {totals[2]:.0f} of {pixels.sum():.0f} pixels exactly"
+        )
         if "found_hit" in plan.known:
             found, true = np.asarray(plan.known["found_hit"]), np.asarray(plan.known["true_hit"])
             _log.info(f"found {(found & true).sum()} of {true.sum()} hits, and {(found & ~true).sum()} false ones")

@@ -34,7 +34,9 @@ def stored_constants(path: Path, module: int) -> Constants:
     store = Store(path)
     position = store.read("module").tolist().index(module)
     found: dict[str, Any] = {
-        name: _StoredPlanes(store, name, position) for name in ("offset", "gain", "threshold", "bad", "bias") if name in store
+        name: _StoredPlanes(store, name, position)
+        for name in ("offset", "gain", "threshold", "bad", "bias")
+        if name in store
     }
     return Constants(**found, **({"gain": store.read("stage_gain").tolist()} if "stage_gain" in store else {}))
 
@@ -80,7 +82,10 @@ class ModuleStream:
                     sums[chosen], counts[chosen] = to_host(stack.frame_sum), to_host(stack.frame_counts)
                 largest = np.nan_to_num(sums[chosen], nan=-math.inf).max()
                 for step in task.previews:
-                    (frame, brightest_frame), moments = to_host(stack.previews[step].images[:2]), f"shard_{step}_moments"
+                    (frame, brightest_frame), moments = (
+                        to_host(stack.previews[step].images[:2]),
+                        f"shard_{step}_moments",
+                    )
                     summary[moments] = np.array(merge_moments(summary[moments], to_host(stack.previews[step].moments)))
                     summary |= {f"shard_{step}_frame": frame} if shown.size else {}
                     summary |= {f"shard_{step}_brightest": brightest_frame} if largest > brightest else {}

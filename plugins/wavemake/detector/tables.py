@@ -47,18 +47,33 @@ def checked_cells(cell_id: Any, frames: int) -> np.ndarray:
     return cells
 
 
-def arrange_frames(raw: Array, kept: np.ndarray, rows: np.ndarray, blank_row: int, device: Device) -> Frames:
+class FrameOrder(NamedTuple):
+    """The fields of `Frames` that follow from the cell ids alone."""
+
+    n_frames: int
+    source: Array
+    row: Array
+    target: Array
+    rank: Array
+    group_size: int
+
+
+def order_frames(kept: np.ndarray, rows: np.ndarray, device: Device) -> FrameOrder:
+    order = rows.argsort(kind="stable")
+    table = np.empty((4, kept.size), np.int32)
+    table[0], table[1], table[2], table[3, order] = kept[order], rows[order], order, np.arange(kept.size)
+    source, row, target, rank = to_device(table, device)
+    return FrameOrder(kept.size, source, row, target, rank, int(table[1].searchsorted(table[1, 0], "right")))
+
+
+def arrange_frames(raw: Array, order: FrameOrder, device: Device) -> Frames:
     words, pixels = to_device(raw, device), raw.shape[-2] * raw.shape[-1]
     planes, padded = words.size // (len(words) * pixels), padded_length(pixels, device)
     if padded != pixels or (device == "gpu" and words.data.ptr % 16):
         aligned = array_module(device).zeros((len(words) * planes, padded), words.dtype)
         aligned[:, :pixels] = words.reshape(-1, pixels)
         words = aligned
-    order = rows.argsort(kind="stable")
-    rank = np.empty(kept.size, np.int32)
-    rank[order] = np.arange(kept.size)
-    source, row, target = kept[order].astype(np.int32), rows[order].astype(np.int32), order.astype(np.int32)
-    return Frames(words.ravel(), planes * padded, padded, padded - pixels, kept.size, source, row, target, rank, blank_row)
+    return Frames(words.ravel(), planes * padded, padded, padded - pixels, *order)
 
 
 class LoadedConstants(NamedTuple):
@@ -111,7 +126,9 @@ def load_constants(
         if gain is not None:
             require_finite(position, gain[position, :cells, :pixels], Flag.FF_GAIN_EVAL_ERROR)
         if constants.bias is not None and stage == 1 and bias is None and gain is not None:
-            offset[0, :cells, :pixels] -= to_device(constants.bias[:], device).reshape(cells, -1) / gain[0, :cells, :pixels]
+            offset[0, :cells, :pixels] -= (
+                to_device(constants.bias[:], device).reshape(cells, -1) / gain[0, :cells, :pixels]
+            )
         if constants.bad is not None:
             flag(position, to_device(constants.bad[stage], device, np.uint32))
         if options.mask_double_pixels or options.seams == "mask":

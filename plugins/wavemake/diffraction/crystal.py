@@ -11,7 +11,7 @@ from wavemake.core.errors import InputError
 
 Shape = Literal["gauss", "gauss_argchk", "tophat", "round", "square"]
 _SHAPES = get_args(Shape)
-_PERFECT = np.eye(3)[None]
+_PERFECT = finite_array("mosaic", np.eye(3)[None], 1, 3, 3)
 
 
 class Crystal:
@@ -43,29 +43,39 @@ class Crystal:
         mosaic_in_lab_frame: bool = False,
     ) -> None:
         self.cell_vectors_A = finite_array("cell_vectors_A", cell_vectors_A, 3, 3)
-        self.cells = finite_array("cells", np.full(3, cells) if np.isscalar(cells) else cells, 3)
+        self.cells = finite_array("cells", [cells] * 3 if isinstance(cells, int | float | np.number) else cells, 3)
         self.shape, self.spot_scale, self.fudge = shape, float(spot_scale), float(fudge)
-        check_cells(self.cells.tolist(), shape)
+        check_cells(counts := self.cells.tolist(), shape)
         if not (0 <= self.spot_scale < math.inf and 0 < self.fudge < math.inf):
             raise InputError("spot_scale must be 0 or more, and fudge positive")
         a, b, c = self.cell_vectors_A.tolist()
         self.edges_A = math.hypot(*a), math.hypot(*b), math.hypot(*c)
-        volume = sum(a[i] * (b[i - 2] * c[i - 1] - b[i - 1] * c[i - 2]) for i in range(3))
+        (ax, ay, az), (bx, by, bz), (cx, cy, cz) = a, b, c
+        volume = ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)
         if abs(volume) <= 1e-4 * math.prod(self.edges_A):
             raise InputError("cell_vectors_A: the cell has no volume; supply three vectors that are not in one plane")
+        na, nb, nc = counts
+        ab, bc = na * nb * abs(ax * bx + ay * by + az * bz), nb * nc * abs(bx * cx + by * cy + bz * cz)
+        ca, (la, lb, lc) = nc * na * abs(cx * ax + cy * ay + cz * az), self.edges_A
+        self.block_A = math.sqrt(max((na * la) ** 2 + ab + ca, (nb * lb) ** 2 + ab + bc, (nc * lc) ** 2 + bc + ca))
+        """A bound on a block's width in any direction: its longest edge, or more if the cell is oblique."""
 
         turns = _PERFECT if mosaic is None else finite_array("mosaic", mosaic, None, 3, 3)
-        defect = turns @ turns.mT - _PERFECT
-        if np.vdot(defect, defect) > 1e-10 * len(turns):
-            raise InputError("mosaic: expected rotation matrices")
         self.mean_cell_A = self.cell_vectors_A
         if phi_deg is not None:
             angles = finite_array("phi_deg", np.atleast_1d(phi_deg), None)
             spindle = rotation(spindle_axis, angles)[:, None]
             turns = (turns @ spindle if mosaic_in_lab_frame else spindle @ turns).reshape(-1, 3, 3)
-            self.mean_cell_A = self.cell_vectors_A @ rotation(spindle_axis, angles.mean()).T
-        self.domain_cells_A = self.cell_vectors_A @ turns.mT
-        """a, b and c for each combination of spindle angle and mosaic domain."""
+            turns = finite_array("mosaic", turns, None, 3, 3)
+            self.mean_cell_A = finite_array(
+                "phi_deg", self.cell_vectors_A @ rotation(spindle_axis, angles.mean()).T, 3, 3
+            )
+        self.turns = turns
+        """A rotation for each combination of spindle angle and mosaic domain."""
+
+    @property
+    def domain_cells_A(self) -> np.ndarray:
+        return self.cell_vectors_A @ self.turns.mT
 
 
 def check_cells(cells: list[float], shape: str) -> None:

@@ -1,6 +1,7 @@
 """A worker's view of a data set: everything loaded, and ready to expose any shot."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +37,7 @@ class DataSet:
             self._factors[name] = StructureFactors(hkl, amplitude, default_F=crystal.default_F, lookup=crystal.lookup)
 
     def _expose(self, shot: Shot, beam: Beam, spots_above: float | None = None) -> tuple[Exposure, list[Spots | None]]:
-        experiment = self._experiment
-        exposure = Exposure(
-            self._instrument.detector, self._device, experiment.precision, experiment.detector.point_pixel
-        )
+        experiment, exposure = self._experiment, self._blank()
         spots = [
             exposure.add_crystal(
                 beam,
@@ -51,9 +49,26 @@ class DataSet:
             )
             for name, crystal in (shot.crystals if shot.is_hit else ())
         ]
-        for background in self._instrument.backgrounds:
-            exposure.add_background(beam, background, experiment.oversample)
+        if self._instrument.backgrounds and beam is shot.beam and not experiment.beam.spectrum.sase_spike_eV:
+            exposure.add(self._usual_background, beam.fluence_per_m2 / experiment.beam.fluence_per_m2)
+        else:
+            self._add_backgrounds(exposure, beam)
         return exposure, spots
+
+    def _blank(self) -> Exposure:
+        experiment = self._experiment
+        return Exposure(self._instrument.detector, self._device, experiment.precision, experiment.detector.point_pixel)
+
+    def _add_backgrounds(self, exposure: Exposure, beam: Beam) -> None:
+        for background in self._instrument.backgrounds:
+            exposure.add_background(beam, background, self._experiment.oversample)
+
+    @cached_property
+    def _usual_background(self) -> Exposure:
+        """While the spectrum stays the same, shots differ in it only by their fluence."""
+        exposure = self._blank()
+        self._add_backgrounds(exposure, self._instrument.beam(self._instrument.weight, self._experiment.beam.fluence_per_m2))
+        return exposure
 
     def channels(self, shots: range, channels: range) -> np.ndarray:
         images = self._xp.empty(
@@ -69,9 +84,10 @@ class DataSet:
         self, indices: range, recording: Recording, expected: Callable[[int], np.ndarray] | None = None
     ) -> dict[str, np.ndarray]:
         """Images and truth. `expected` gives a shot's photons, if they were computed before."""
-        shots, lists = [self._shots[index] for index in indices], _SpotLists()
+        shots, lists = list[Shot](), _SpotLists()
         images, total = None, self._xp.zeros(self._instrument.detector.shape if recording.powder else 0)
-        for row, (index, shot) in enumerate(zip(indices, shots, strict=True)):
+        for row, index in enumerate(indices):
+            shots.append(shot := self._shots[index])
             exposure, spots = self._expose(shot, shot.beam, recording.least_spot_photons if recording.spots else None)
             lists.add(index, spots)
             if expected:
@@ -82,7 +98,7 @@ class DataSet:
             if recording.powder:
                 total += image
             if recording.images:
-                images = self._xp.empty((len(shots), *image.shape), image.dtype) if images is None else images
+                images = self._xp.empty((len(indices), *image.shape), image.dtype) if images is None else images
                 images[row] = image
         values = _truth(shots) | lists.columns()
         if recording.powder:

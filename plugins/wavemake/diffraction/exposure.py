@@ -1,12 +1,11 @@
 """An image on a device, to which crystals and backgrounds add their photons."""
 
 import math
-from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from wavemake.core.device import Array, Device, array_module, to_host
+from wavemake.core.device import Array, Device, array_module, kernels_for, to_host
 from wavemake.core.errors import InputError
 from wavemake.diffraction.background import Background
 from wavemake.diffraction.beam import Beam
@@ -51,7 +50,7 @@ class Exposure:
         if self.dtype.char not in "fd":
             raise InputError(f"dtype: expected float32 or float64, not {self.dtype}")
         self._xp = array_module(device)
-        self._kernels = import_module(f"wavemake.diffraction.kernels.{device}")
+        self._kernels = kernels_for("wavemake.diffraction", device)
         self._loaded = load_detector(detector, device, point_pixel)
         self._pixels = self._xp.zeros(math.prod(detector.shape), self.dtype)
 
@@ -100,11 +99,14 @@ class Exposure:
         )
         return Spots(rows, tally.first, tally.shape)
 
+    def add(self, other: "Exposure", factor: float) -> None:
+        self._pixels += other._pixels if factor == 1 else other._pixels * factor
+
     def record(self, noise: Noise, seed: int, shot: int) -> Array:
         return read_image(self.photons, self._loaded.camera.selected, noise, seed, shot, self.device)
 
     def add_background(self, beam: Beam, background: Background, oversample: int | Literal["auto"] = "auto") -> None:
-        light = illuminate(beam.as_one_source() if background.one_source else beam, self.dtype, None)
+        light = illuminate(beam.as_one_source() if background.one_source else beam, self.dtype)
         if light is None:
             return
         widest = background.check_covers(
@@ -120,5 +122,5 @@ class Exposure:
         step = (widest + 2 * self.detector.largest_pixel_angle + 0.02) / (_PROFILE_POINTS - 1)
         scale = ELECTRON_RADIUS_SQUARED_M2 * beam.fluence_per_m2 * background.molecules / side**2
         stol, pieces = load_background(background, self.device)
-        matter = Matter(stol, stol.size, pieces, side, scale, _PROFILE_POINTS, step)
+        matter = Matter(stol, stol.size, pieces, side, scale, _PROFILE_POINTS, 1 / step)
         self._kernels.add_background(camera, sources, matter, profile, self._pixels)

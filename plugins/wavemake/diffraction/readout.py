@@ -2,11 +2,10 @@
 
 import math
 from functools import lru_cache
-from importlib import import_module
 
 import numpy as np
 
-from wavemake.core.device import Array, Device, array_module
+from wavemake.core.device import Array, Device, array_module, kernels_for
 from wavemake.diffraction.kernels.response import Counting, Readout, Spread
 from wavemake.diffraction.noise import Noise, PointSpread
 from wavemake.diffraction.streams import Stream, key_for
@@ -14,7 +13,7 @@ from wavemake.diffraction.streams import Stream, key_for
 
 def read_image(expected: Array, selected: Array, noise: Noise, seed: int, shot: int, device: Device) -> Array:
     """`expected` is (panel, slow, fast). Pixels where the flat array `selected` is 0 stay 0."""
-    xp, kernels = array_module(device), import_module(f"wavemake.diffraction.kernels.{device}")
+    xp, kernels = array_module(device), kernels_for("wavemake.diffraction", device)
     counting = Counting(
         float(noise.flicker),
         float(noise.calibration),

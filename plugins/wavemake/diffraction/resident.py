@@ -45,7 +45,7 @@ def load_detector(detector: Detector, device: Device, point_pixel: bool) -> Load
     panels = np.column_stack([*vectors, detector.pixel_area_mm2 * detector.distance_mm])
     _, slow, fast = detector.shape
     sensor = detector.sensor
-    depth = (1, 0.0, 0.0)
+    depth: tuple[int, float, float | None] = (1, 0.0, None)
     if sensor:
         depth = (int(sensor.layers), float(sensor.thickness_mm / sensor.layers), float(sensor.attenuation_mm))
     selected = to_device(detector.selected.view(np.uint8).ravel(), device)

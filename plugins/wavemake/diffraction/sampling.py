@@ -11,8 +11,9 @@ from wavemake.diffraction.crystal import Crystal, rotation
 from wavemake.geometry.detector import Detector
 
 MAX_OVERSAMPLE = 1024
-# Samples across one fringe of a block. A tophat's hard edge converges far more slowly than the smooth shapes.
-_SAMPLES_PER_FRINGE = {"tophat": 24}
+# Samples across one fringe of a block. Aliasing changes a Gaussian spot's sum by 4 exp(-3.1 n²), 0.4% at 1.5.
+# The square and round shapes have no detail finer than their diagonal's, and a tophat's hard edge converges slowly.
+_SAMPLES_PER_FRINGE = {"gauss": 1.5, "gauss_argchk": 1.5, "round": 2, "square": 2, "tophat": 24}
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 
@@ -22,12 +23,10 @@ def oversample_for(
     """Sample points along each side of a pixel: the number given, or enough that spot sums are within 1%."""
     if choice != "auto":
         return checked_oversample(choice)
-    block_A = max(cells * edge for cells, edge in zip(crystal.cells.tolist(), crystal.edges_A, strict=True))
+    block_A = crystal.block_A
     if crystal.shape != "square":
         block_A *= math.sqrt(crystal.fudge)
-    needed = math.ceil(
-        _SAMPLES_PER_FRINGE.get(crystal.shape, 3) * block_A * detector.largest_pixel_angle / wavelength_A
-    )
+    needed = math.ceil(_SAMPLES_PER_FRINGE[crystal.shape] * block_A * detector.largest_pixel_angle / wavelength_A)
     if needed > MAX_OVERSAMPLE:
         raise InputError(
             f"spots of a {block_A / 1e4:.3g} µm block need {needed} samples across a pixel, more than the limit of "

@@ -11,15 +11,15 @@ from wavemake.diffraction.crystal import Crystal
 from wavemake.diffraction.kernels import bragg
 from wavemake.diffraction.kernels.culling import Envelope
 from wavemake.diffraction.kernels.optics import Sources, Vector
-from wavemake.diffraction.kernels.shot import lattice_bounds, ray_table
+from wavemake.diffraction.kernels.shot import arrange_domains, arrange_sources
 from wavemake.diffraction.sampling import oversample_for
 from wavemake.geometry.detector import Detector
 
 ELECTRON_RADIUS_SQUARED_M2 = 7.94079248018965e-30
 _GAUSS_DECAY = 2 / 0.63
 _TOPHAT_REACH = 0.3969
-# A Gaussian term is dropped below exp(-this) of its value on the lattice point: 1e-14, or 4e-31 in float64.
-_DROPPED_BEYOND = {4: 14 * math.log(10), 8: 70.0}
+# A Gaussian term is dropped below exp(-this) of its value on the lattice point: 1e-10, or 4e-31 in float64.
+_DROPPED_BEYOND = {4: 10 * math.log(10), 8: 70.0}
 
 
 class Illumination(NamedTuple):
@@ -30,38 +30,35 @@ class Illumination(NamedTuple):
     highest: float
 
 
-def illuminate(beam: Beam, dtype: np.dtype, channels: int | None) -> Illumination | None:
+def illuminate(beam: Beam, dtype: np.dtype, channels: int = 0) -> Illumination | None:
     """The sources that contribute, if any. `channels` is the number of structure-factor sets, if there are any."""
-    used = beam.weight > 0 if channels is None else (beam.weight > 0) & (beam.channel >= 0)
-    order = used.nonzero()[0]
-    if not order.size:
-        return None
-    wavenumber = 1 / beam.wavelength_A
     if beam.direction.ndim == 1:
-        order = order[wavenumber[order].argsort()]
-        directions, starts = beam.direction, np.array([0, order.size], np.int32)
+        order = beam.wavelength_A.argsort()[::-1]
     else:
-        order = order[np.lexsort((wavenumber[order], *beam.direction[order].T))]
-        changes = np.flatnonzero(np.diff(beam.direction[order], axis=0).any(axis=1)) + 1
-        starts = np.concatenate([[0], changes, [order.size]]).astype(np.int32)
-        directions = beam.direction[order[starts[:-1]]].ravel()
-    rays, direction, divergence, least_sine = ray_table(directions.copy(), beam.polarisation_axis)
+        order = np.lexsort((-beam.wavelength_A, *beam.direction.T))
+    rays, starts, wavenumber, weight, channel, direction, bounds, last_channel = arrange_sources(
+        order.copy(),
+        beam.direction.ravel(),
+        beam.wavelength_A,
+        beam.weight,
+        beam.channel,
+        beam.polarisation_axis,
+        channels,
+    )
+    divergence, least_sine, lowest, highest = bounds
+    if not weight.size:
+        return None
     if math.isnan(divergence):
         raise InputError("direction: a vector has no length")
     if beam.polarisation is not None and least_sine < 1e-6:
         raise InputError(
             "polarisation_axis: lies along the beam; supply the direction of the electric field, across it"
         )
-    channel = beam.channel[order]
-    if channels is None or channels == 1:
-        channel[:] = 0
-    elif channel.max() >= channels:
-        raise InputError(f"the beam uses channel {channel.max()}, but the structure factors have {channels} channels")
-    wavenumber = wavenumber[order]
+    if last_channel >= channels > 1:
+        raise InputError(f"the beam uses channel {last_channel}, but the structure factors have {channels} channels")
     kahn = math.nan if beam.polarisation is None else float(beam.polarisation)
-    sources = Sources(rays, starts.size - 1, starts, wavenumber, beam.weight[order].astype(dtype), channel, kahn)
-    ends = wavenumber[starts[:-1]].tolist(), wavenumber[starts[1:] - 1].tolist()
-    return Illumination(sources, direction, divergence, min(ends[0]), max(ends[1]))
+    sources = Sources(rays, starts.size - 1, starts, wavenumber, weight.astype(dtype), channel, kahn)
+    return Illumination(sources, direction, divergence, lowest, highest)
 
 
 def arrange_lattice(
@@ -76,7 +73,15 @@ def arrange_lattice(
     """The lattice and, if its spots have a finite reach, the bounds by which pixels are culled."""
     side = oversample_for(crystal, detector, 1 / light.highest, oversample)
     a, b, c = crystal.cells.tolist()
-    domains = crystal.domain_cells_A.reshape(-1)
+    domains, numbers, width, tilt, defect = arrange_domains(
+        crystal.cell_vectors_A.ravel(),
+        crystal.turns.ravel(),
+        crystal.mean_cell_A.ravel(),
+        crystal.cells,
+        light.direction,
+    )
+    if defect > 1e-4:
+        raise InputError("mosaic: expected rotation matrices")
     count = domains.size // 9
     options = [1 if chosen else None for chosen in (crystal.shape == "square", crystal.shape == "round", tricubic)]
     decay, reach = _GAUSS_DECAY, _DROPPED_BEYOND[light.sources.weight.itemsize] / _GAUSS_DECAY
@@ -101,6 +106,5 @@ def arrange_lattice(
     )
     if any(options):
         return lattice, None
-    numbers, width, tilt = lattice_bounds(crystal.mean_cell_A.flatten(), domains, crystal.cells, light.direction)
     radius = width * math.sqrt(reach / crystal.fudge) * 1.000001
     return lattice, Envelope(numbers, radius, tilt, light.divergence, light.lowest, light.highest)

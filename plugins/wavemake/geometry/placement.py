@@ -32,7 +32,9 @@ def check_placed(detector: Detector, frame_shape: tuple[int, int]) -> None:
         covered[module][rows, columns] = True
 
 
-def to_modules(detector: Detector, image: np.ndarray, modules: Sequence[int], frame_shape: tuple[int, int]) -> np.ndarray:
+def to_modules(
+    detector: Detector, image: np.ndarray, modules: Sequence[int], frame_shape: tuple[int, int]
+) -> np.ndarray:
     """(panel, slow, fast) as (module, ss, fs); 0 where there is no panel."""
     stack = np.zeros((len(modules), *frame_shape), image.dtype)
     for panel, (module, there, here) in enumerate(_windows(detector)):

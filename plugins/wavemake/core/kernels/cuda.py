@@ -43,7 +43,7 @@ def _float32_instruction(name: str) -> Any:
     return instruction
 
 
-_sqrt, _reciprocal, _exp2 = map(_float32_instruction, ("sqrt", "rcp", "ex2"))
+_sqrt, _reciprocal, _exp2, _sine = map(_float32_instruction, ("sqrt", "rcp", "ex2", "sin"))
 
 
 @intrinsic
@@ -85,6 +85,8 @@ _on_gpu(fetch_add, lambda values, index, amount: cuda.atomic.add(_array_at(value
 _on_gpu(exchange, lambda values, index, new: cuda.atomic.exch(_array_at(values, index), 0, new))
 _on_gpu(primitives.quick_sqrt, lambda x: math.sqrt(x), lambda x: _sqrt(x))
 _on_gpu(primitives.quick_divide, lambda a, b: a / b, lambda a, b: a * _reciprocal(b))
+_on_gpu(primitives.has_quick_sine, lambda: True)
+_on_gpu(primitives.quick_sine, lambda angle: math.sin(angle), lambda angle: _sine(angle))
 _on_gpu(primitives.quick_exp, lambda x: math.exp(x), lambda x: _exp2(x * _LOG2_E))
 
 

@@ -3,6 +3,7 @@
 The Python body states the meaning and is what the CUDA simulator runs. CPU forms are here, CUDA forms in `cuda`.
 """
 
+import math
 import threading
 from typing import Any
 
@@ -54,14 +55,30 @@ def quick_divide(a: Any, b: Any) -> Any:
 
 
 def quick_exp(x: Any) -> Any:
-    """The exponential; in float32 its relative error may reach 1e-7 (2 + |x|)."""
+    """The exponential of x ≤ 0; in float32 its relative error may reach 1e-7 (2 + |x|)."""
     return np.exp(x)
 
 
-for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quick_divide, quick_exp:
+for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quick_divide:
     overload(_function, target="cpu", strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(
         lambda *_, body=_function: body
     )
+
+
+# 2^x for |x| ≤ 1/2, highest power first
+_E5, _E4, _E3, _E2, _E1, _E0 = np.array([0.001326697, 0.0096754597, 0.0555074262, 0.2402212175, 0.6931469492, 1.000000071], np.float32)
+_LOG2_E, _LEAST_POWER = np.float32(1 / math.log(2)), np.float32(-126)
+
+
+@overload(quick_exp, target="cpu", jit_options={"forceinline": True, "fastmath": {"contract"}})
+def _quick_exp(x: Any) -> Any:
+    def vectorisable(x: Any) -> Any:
+        power = larger(x * _LOG2_E, _LEAST_POWER)
+        rest = power - nearest(power)
+        fraction = ((((_E5 * rest + _E4) * rest + _E3) * rest + _E2) * rest + _E1) * rest + _E0
+        return fraction * float_from_bits(int32(int32(nearest(power)) + 127 << 23))
+
+    return vectorisable if x == types.float32 else lambda x: np.exp(x)
 
 
 _SIMULATOR_LOCK = threading.Lock()
@@ -127,18 +144,30 @@ def read_or(values: Pointer, index: int, default: Any) -> Any:
     return values[index]
 
 
-def add_in_any_order(total: float, term: float) -> float:
-    """A float64 sum that the compiler may regroup, so that a CPU loop over it vectorises."""
+def add_in_any_order(total: Any, term: Any) -> Any:
+    """A sum of floats that the compiler may regroup, so that a CPU loop over it vectorises."""
     return total + term
 
 
 @intrinsic
 def _regroupable_add(_context: Any, total: Any, term: Any) -> Any:
-    signature = types.float64(types.float64, types.float64)
-    return signature, lambda context, builder, _, args: builder.fadd(*args, flags=("reassoc", "nsz"))
+    return total(total, total), lambda context, builder, _, args: builder.fadd(*args, flags=("reassoc", "nsz"))
 
 
 overload(add_in_any_order, strict=False)(lambda total, term: lambda total, term: _regroupable_add(total, term))
+
+
+def choose(condition: bool, a: Any, b: Any) -> Any:
+    """`a if condition else b` without a branch, into which the compiler could move the loads of `a` and `b`."""
+    return a if condition else b
+
+
+@intrinsic
+def _select(_context: Any, condition: Any, a: Any, b: Any) -> Any:
+    return a(types.boolean, a, a), lambda context, builder, _, args: builder.select(*args)
+
+
+overload(choose, strict=False)(lambda condition, a, b: lambda condition, a, b: _select(condition, a, b))
 
 
 def is_single(values: Pointer) -> bool:
@@ -175,6 +204,32 @@ def _bitcast_back(_context: Any, bits: Any) -> Any:
 
 
 overload(float_from_bits, strict=False)(lambda bits: lambda bits: _bitcast_back(bits))
+
+
+def advanced(values: Pointer, start: int) -> Pointer:
+    """The elements from `start` on. An index into them can then stay 32 bits wide."""
+    return values[start:]
+
+
+@intrinsic
+def _advance(_context: Any, values: Any, start: Any) -> Any:
+    return values(values, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+overload(advanced, strict=False)(lambda values, start: lambda values, start: _advance(values, start))
+
+
+def quick_sine(angle: Any) -> Any:
+    """Only where `has_quick_sine`: a float32 sine that is within 5e-7 + 1e-7 |angle|."""
+    return np.sin(angle)
+
+
+def has_quick_sine() -> bool:
+    return False
+
+
+overload(has_quick_sine, target="cpu", jit_options={"forceinline": True})(lambda: lambda: False)
+overload(quick_sine, target="cpu", strict=False)(lambda angle: lambda angle: np.sin(angle))
 
 
 def load4(values: Pointer, index: int) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from wavemake.detector.kernels.darks import DarkSums, add_sample
 from wavemake.detector.kernels.pixel import Encoding, Frames, Output, Pass, corrected_at, pixel_mask, stored
 from wavemake.detector.kernels.statistics import TALLY_TYPES, Summary, Tallies, summarise, tally
 
-_STRIP = 4096
+_STRIP = 8192
 _GROUP = 16
 
 
@@ -48,10 +48,11 @@ def _put(values: Pointer, index: int, value: Any) -> None:
 def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointer, counts: Pointer) -> None:
     job = as_pointers(arrays)
     frames, output = job.frames, job.output
-    clipped = 0
+    # Strips break up the streams that the CPU prefetches, so they are used only if something is read again.
+    clipped, length = 0, _STRIP if tallies is not None or frames.group_size > 1 else frames.pixels
     for first in range(0, frames.n_frames, _GROUP):
-        for start in range(0, frames.pixels, _STRIP):
-            width = min(_STRIP, frames.pixels - start)
+        for start in range(0, frames.pixels, length):
+            width = min(length, frames.pixels - start)
             for frame in range(first, min(first + _GROUP, frames.n_frames)):
                 source, row, target = signed(frames.source[frame]), signed(frames.row[frame]), frames.target[frame]
                 at, overflows = target * frames.pixels + start, int32(0)

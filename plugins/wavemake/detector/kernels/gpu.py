@@ -27,7 +27,7 @@ def correct(job: Pass, summary: Summary | None) -> None:
     strips = -(-frames.pixels // _PIXELS_PER_BLOCK)
     if summary is None:
         # A group is the frames of one cell, which load their constants once.
-        group_size = min(int(frames.row.searchsorted(frames.row[0], "right")), _LARGEST_GROUP)
+        group_size = min(frames.group_size, _LARGEST_GROUP)
         arguments = Arguments(job, None, None, None)
         _correct.launch(strips * -(-frames.n_frames // group_size), arguments, strips, group_size)
         return
@@ -134,7 +134,9 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
         if inside:
             _store(job, (a, b, c, d), target * frames.pixels + pixel, row * frames.pixels + pixel)
         if tallies is not None:
-            share = tally(running, 0, a[0]) + tally(running, 1, b[0]) + tally(running, 2, c[0]) + tally(running, 3, d[0])
+            share = (
+                tally(running, 0, a[0]) + tally(running, 1, b[0]) + tally(running, 2, c[0]) + tally(running, 3, d[0])
+            )
             if shares is not None:
                 counts = int32(0)
                 for lane, value in enumerate((a[0], b[0], c[0], d[0])):

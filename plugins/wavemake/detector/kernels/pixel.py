@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import float_bits, floor, int32, larger, like, nearest, present, read_or, value_or
+from wavemake.core.kernels.primitives import choose, float_bits, floor, int32, larger, like, nearest, present, read_or, value_or
 from wavemake.detector.flags import Flag
 from wavemake.detector.models import INVALID_STAGE
 
@@ -32,8 +32,8 @@ class Frames(NamedTuple):
     """Each frame's position in the output."""
     rank: Pointer
     """The inverse of `target`."""
-    blank_row: int
-    """The row of NaN that serves frames without constants."""
+    group_size: int
+    """How many frames have the first one's cell."""
 
 
 class Encoding(NamedTuple):
@@ -125,7 +125,7 @@ def _of_stage(tables: Tables, table: Pointer, index: int, stage: Any, first: Any
     stride = value_or(tables.stage_stride, 0)
     if present(tables.reads_all_stages):
         second, third = read_or(table, index + stride, first), read_or(table, index + 2 * stride, first)
-        return first if stage == 0 else second if stage == 1 else third
+        return choose(stage == 0, first, choose(stage == 1, second, third))
     return read_or(table, index + stride * min(stage, 2), first) if stage else first
 
 

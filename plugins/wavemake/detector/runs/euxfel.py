@@ -76,13 +76,24 @@ def _segment(access: Any, path: Path, source: str, module: int, model: Model, wi
     suspect = ~unnamed & ~trusted[entry] & (not with_suspect)
     if (differs := ~unnamed & ~suspect & (recorded != trains[entry])).any():
         at = differs.argmax()
-        raise InputError(f"{source}: the index puts row {rows[at]} in train {trains[entry[at]]}, but it records {recorded[at]}")
+        raise InputError(
+            f"{source}: the index puts row {rows[at]} in train {trains[entry[at]]}, but it records {recorded[at]}"
+        )
     rows, recorded, each = rows[~unnamed & ~suspect], recorded[~unnamed & ~suspect], data.shape[1] if per_train else 1
     dropped = {"without_train_id": int(unnamed.sum()) * each, "in_suspect_trains": int(suspect.sum()) * each}
     if per_train:
         frames, pulse = (each * rows[:, None] + np.arange(each)).ravel(), np.tile(np.arange(each), rows.size)
         cell = ids["memoryCell"].reshape(len(ids["memoryCell"]), -1)[rows, :each].ravel()
-        return Segment(Place(path, "jungfrau", group.name), module, data.shape[2:], frames, recorded.repeat(each), pulse, cell, dropped)
+        return Segment(
+            Place(path, "jungfrau", group.name),
+            module,
+            data.shape[2:],
+            frames,
+            recorded.repeat(each),
+            pulse,
+            cell,
+            dropped,
+        )
     pulse, cell = ids["pulseId"].reshape(-1)[rows], ids["cellId"].reshape(-1)[rows]
     return Segment(Place(path, "hdf5", data.name), module, data.shape[2:], rows, recorded, pulse, cell, dropped)
 

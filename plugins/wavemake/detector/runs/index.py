@@ -50,11 +50,15 @@ class RunIndex:
 
     def frames_of(self, position: int, frames: Any) -> FrameList:
         place = self.place[frames, position]
-        places = {int(n): replace(self.places[n], path=self.places[n].path.absolute()) for n in np.unique(place) if n >= 0}
+        places = {
+            int(n): replace(self.places[n], path=self.places[n].path.absolute()) for n in np.unique(place) if n >= 0
+        }
         return FrameList(places, place, self.row[frames, position], self.cell[frames, position])
 
     def only(self, frames: np.ndarray) -> "RunIndex":
-        return replace(self, **{name: getattr(self, name)[frames] for name in ("train", "pulse", "place", "row", "cell")})
+        return replace(
+            self, **{name: getattr(self, name)[frames] for name in ("train", "pulse", "place", "row", "cell")}
+        )
 
 
 def index_run(model: Model, run: Run, selection: Selection | None = None) -> RunIndex:
@@ -71,7 +75,9 @@ def index_run(model: Model, run: Run, selection: Selection | None = None) -> Run
     segments = [segment for segment in segments if segment.module in modules]
     for segment in segments:
         if segment.frame_shape != segments[0].frame_shape:
-            raise InputError(f"{segment.place.path}: has frames of {segment.frame_shape}, others of {segments[0].frame_shape}")
+            raise InputError(
+                f"{segment.place.path}: has frames of {segment.frame_shape}, others of {segments[0].frame_shape}"
+            )
     index = _align(segments, modules, recorded | run.conditions.model_dump(exclude_none=True))
     return _select(index, selection) if selection else index
 

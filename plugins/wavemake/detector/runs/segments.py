@@ -71,7 +71,10 @@ def _read_jungfrau(group: Any, span: slice, target: np.ndarray) -> None:
     per_train = signal.shape[1]
     for train in range(span.start // per_train, -(-span.stop // per_train)):
         first, stop = max(span.start, train * per_train), min(span.stop, (train + 1) * per_train)
-        part, source = target[first - span.start : stop - span.start], np.s_[train, first % per_train : stop - train * per_train]
+        part, source = (
+            target[first - span.start : stop - span.start],
+            np.s_[train, first % per_train : stop - train * per_train],
+        )
         signal.read_direct(part, source)
         codes = code[source]
         if codes.max() > 3 or part.max() >> _JUNGFRAU_CODE_SHIFT:

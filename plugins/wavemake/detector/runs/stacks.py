@@ -36,7 +36,9 @@ def stack_segments(
             return None
         values = np.asarray(group[name][:])
         if values.dtype.kind not in "iu" or values.size not in (frames, frames * count) or values.min(initial=0) < 0:
-            raise InputError(f"{name}: expected an id for each of the {frames} frames, found {values.dtype} {values.shape}")
+            raise InputError(
+                f"{name}: expected an id for each of the {frames} frames, found {values.dtype} {values.shape}"
+            )
         return np.broadcast_to(values.reshape(frames, -1), (frames, count))
 
     train, pulse, cell = _frame_ids(ids, run, frames, count, frames_before)
@@ -76,7 +78,9 @@ def _frame_ids(
     number = np.broadcast_to(before + np.arange(frames)[:, None], (frames, modules))
     if cell is None:
         if run.cells is None:
-            raise InputError("records no cell ids; name them as cell_dataset, or give the pattern as cells, such as [0]")
+            raise InputError(
+                "records no cell ids; name them as cell_dataset, or give the pattern as cells, such as [0]"
+            )
         cell = np.array(run.cells)[number % len(run.cells)]
     elif run.cells:
         raise InputError(f"records its cell ids as {run.cell_dataset!r}; leave cells out")

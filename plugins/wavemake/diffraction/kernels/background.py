@@ -29,7 +29,7 @@ class Matter(NamedTuple):
     oversample: int
     scale: float
     points: int
-    step: float
+    points_per_unit: float
     """With `points`: the grid of |direction - ray| on which each ray's sum over its sources is tabulated."""
 
 
@@ -53,7 +53,7 @@ def ray_intensity(sources: Sources, matter: Matter, ray: int, transfer: float) -
 @shared
 def tabulate(sources: Sources, matter: Matter, profile: Pointer, index: int) -> None:
     ray, point = divmod(np.uint32(index), np.uint32(matter.points))
-    profile[index] = ray_intensity(sources, matter, signed(ray), point * matter.step)
+    profile[index] = ray_intensity(sources, matter, signed(ray), point / matter.points_per_unit)
 
 
 @shared
@@ -70,7 +70,7 @@ def background_photons(
             if profile is None:
                 intensity = ray_intensity(sources, matter, ray, transfer)
             else:
-                place = transfer * (1 / matter.step)
+                place = transfer * matter.points_per_unit
                 below = min(int32(place), matter.points - 2)
                 low, high = profile[ray * matter.points + below], profile[ray * matter.points + below + 1]
                 intensity = low + (high - low) * (place - below)

@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import add_to, int32, larger, like, nearest, present, quick_exp
+from wavemake.core.kernels.primitives import add_in_any_order, add_to, advanced, int32, larger, like, nearest, present, quick_exp
 from wavemake.diffraction.kernels.amplitudes import Amplitudes, box_index, row_start, tricubic
 from wavemake.diffraction.kernels.optics import (
     RAY_NUMBERS,
@@ -171,12 +171,17 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
     half_width = math.sqrt(larger(reach - miss, 0.0) * flatness)
     decay = lattice.decay * lattice.fudge
     floor, rise = like(real, -decay * miss), like(real, -decay * curvature)
-    source = first_above(wavenumber, start, end, closest - half_width)
-    while source < end and wavenumber[source] - closest < half_width:
+    # Both ends are found first, because a counted loop lets the loads of several terms overlap.
+    if wavenumber[end - 1] > closest + half_width:
+        end = first_above(wavenumber, start, end, closest + half_width)
+    if wavenumber[start] <= closest - half_width:
+        start = first_above(wavenumber, start, end, closest - half_width)
+    values = advanced(table.values, row)
+    for source in range(start, end):
         gap = like(real, wavenumber[source] - closest)
-        amplitude = table.values[row + sources.channel[source]]
-        intensity += real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
-        source = int32(source + 1)
+        amplitude = values[sources.channel[source]]
+        term = real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
+        intensity = add_in_any_order(intensity, term)
     return intensity
 
 
@@ -194,7 +199,7 @@ def _whole_run(scene: Scene, point: Vector, offset: Vector, slope: Vector, start
         if present(lattice.tricubic):
             amplitude = tricubic(table, point, here, sources.channel[source])
         else:
-            amplitude = table.values[row + sources.channel[source]]
+            amplitude = advanced(table.values, row)[sources.channel[source]]
         intensity += real[source] * amplitude * amplitude * _lattice_intensity(real, lattice, cells, here)
         source = int32(source + 1)
     return intensity

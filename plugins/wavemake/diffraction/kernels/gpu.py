@@ -10,7 +10,7 @@ import numpy as np
 
 from wavemake.core.device import Array, array_module
 from wavemake.core.kernels.cuda import WARP, cuda, fetch_add, lane_sum
-from wavemake.core.kernels.jit import Pointer
+from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
 from wavemake.diffraction.kernels.background import Matter, background_photons, tabulate
 from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, TALLY_NUMBERS, Scene, Share, Tally, pixel_photons
@@ -47,7 +47,7 @@ def _lane_split(samples: int, domains: int, few_pixels: bool) -> tuple[int, int]
         # Counted in domains: forming a sample's direction and weight costs about as much as two.
         rounds = -(-samples >> bits[0]) * (2 - (-domains >> bits[1]))
         busy = samples * (2 + domains) / (rounds << sum(bits))
-        return busy * (1.25 if few_pixels else 1.01) ** sum(bits)
+        return busy * (1.25 if few_pixels else 1.1) ** sum(bits)
 
     widest = WARP.bit_length()
     return max(((first, second) for first in range(widest) for second in range(widest - first)), key=merit)
@@ -69,6 +69,11 @@ def _list_tiles(
         lists[fetch_add(lengths, 0, 1)] = tiles[position]
 
 
+@shared
+def _even_bits(number: int) -> int:
+    return number & 1 | number >> 1 & 2 | number >> 2 & 4 | number >> 3 & 8
+
+
 @gpu_kernel(threads=TILE * TILE, resident=3)
 def _list_pixels(
     scene: Scene,
@@ -82,7 +87,8 @@ def _list_pixels(
 ) -> None:
     for position in range(cuda.blockIdx.x, lengths[0], cuda.gridDim.x):
         panel, top, left = tile_corner(scene.camera, lists[position])
-        pixel = panel, top + cuda.threadIdx.x // TILE, left + cuda.threadIdx.x % TILE
+        # In Z order, the pixels that share a warp later are neighbours, and so take the same branches.
+        pixel = panel, top + _even_bits(cuda.threadIdx.x >> 1), left + _even_bits(cuda.threadIdx.x)
         index = selected_index(scene.camera, pixel)
         if index >= 0 and may_scatter(scene, envelope, pixel, 1):
             lists[n_tiles + fetch_add(lengths, 1, 1)] = index
@@ -147,7 +153,7 @@ def _tabulate(camera: Camera, sources: Sources, matter: Matter, profile: Pointer
         tabulate(sources, matter, profile, index)
 
 
-@gpu_kernel(threads=_THREADS, resident=8)
+@gpu_kernel(threads=_THREADS, resident=6)
 def _background(camera: Camera, sources: Sources, matter: Matter, profile: Pointer, image: Pointer, size: int) -> None:
     index = cuda.grid(1)
     if index < size and camera.selected[index]:

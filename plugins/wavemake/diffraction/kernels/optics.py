@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import int32, inverse_sqrt, signed
+from wavemake.core.kernels.primitives import int32, inverse_sqrt, present, signed, value_or
 
 type Vector = tuple[Any, Any, Any]
 
@@ -23,8 +23,8 @@ class Camera(NamedTuple):
     fast: int
     layers: int
     layer_mm: float
-    attenuation_mm: float
-    """0 without a sensor."""
+    attenuation_mm: float | None
+    """None without a sensor."""
     hexagonal: int
     point_pixel: int
 
@@ -118,8 +118,10 @@ def look(camera: Camera, pixel: tuple[int, int, int], oversample: int, sample: i
     direction = scaled(point, closeness)
     at = panel * PANEL_NUMBERS
     weight = closeness * closeness * (1e6 if camera.point_pixel else camera.panels[at + 12] * closeness)
-    if camera.attenuation_mm:
-        path = camera.layer_mm / (camera.attenuation_mm * dot(direction, vector_at(camera.panels, at + 9)))
+    if present(camera.attenuation_mm):
+        path = camera.layer_mm / (
+            value_or(camera.attenuation_mm, 1.0) * dot(direction, vector_at(camera.panels, at + 9))
+        )
         weight *= -math.expm1(-path) * math.exp(-layer * path)
     return direction, weight
 

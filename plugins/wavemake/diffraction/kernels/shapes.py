@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import is_single, larger, like, nearest, quick_divide, quick_sqrt
+from wavemake.core.kernels.primitives import (
+    has_quick_sine,
+    is_single,
+    larger,
+    like,
+    nearest,
+    quick_divide,
+    quick_sine,
+    quick_sqrt,
+)
 from wavemake.diffraction.kernels.optics import Vector
 
 # sin(πx) / x as a polynomial in x², within 6e-9 for |x| ≤ 1/2.
@@ -38,6 +47,10 @@ def square_amplitude(real: Pointer, cells: Vector, offset: Vector) -> Any:
 def _grating(real: Pointer, cells: Any, offset: Any) -> tuple[Any, Any]:
     # The floor takes the place of the limit at 0; three such factors still fit in float32.
     offset = larger(abs(offset), like(real, 1e-12))
+    if has_quick_sine() and is_single(real):
+        angle = like(real, math.pi) * cells * offset
+        # Where the instruction's absolute error would show, the angle itself is as good.
+        return angle if angle < like(real, 0.008) else like(real, quick_sine(angle)), sin_pi(real, offset)
     phase = cells * offset
     return sin_pi(real, phase - nearest(phase)), sin_pi(real, offset)
 
