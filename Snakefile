@@ -1,4 +1,4 @@
-"""Every workflow: on the files given by --configfile, or else on the example configs as a demo."""
+# Every workflow: on the files given by --configfile, or else on the example configs as a demo.
 
 from wavemake import share_path
 

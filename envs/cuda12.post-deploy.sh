@@ -1,3 +1,7 @@
 #!/usr/bin/env bash
-# The rules set WAVEMAKE_SHARE to the checkout that they come from.
-python -m pip install --no-deps --editable "$WAVEMAKE_SHARE"
+# Links in the wavemake that Snakemake itself runs, from a checkout or a wheel alike. The rules set both variables.
+set -euo pipefail
+site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+ln -sfn "$WAVEMAKE_PACKAGE" "$WAVEMAKE_METADATA" "$site/"
+printf '#!/usr/bin/env python\nfrom wavemake.core.cli import console\n\nconsole()\n' > "$CONDA_PREFIX/bin/wavemake"
+chmod +x "$CONDA_PREFIX/bin/wavemake"

@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - charset-normalizer==3.5.3
       - cryptography==51.0.1
+      - dask-jobqueue==0.9.0
       - distributed==2026.11.0
       - extra-data==1.25.0
       - extra-geom==1.17.0

@@ -16,6 +16,7 @@ rule example_input:
         file="results/examples/{name}",
     log:
         "logs/examples/{name}.log",
+    localrule: True
     conda:
         steps.environment
     shell:

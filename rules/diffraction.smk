@@ -2,11 +2,13 @@ rule diffraction_amplitudes:
     input:
         steps.inputs("diffraction/{job}/amplitudes/{crystal}"),
     output:
-        store=directory("results/diffraction/{job}/amplitudes/{crystal}.zarr"),
+        store=update(directory("results/diffraction/{job}/amplitudes/{crystal}.zarr")),
     log:
         "logs/diffraction/{job}/amplitudes/{crystal}.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("diffraction/{job}/amplitudes/{crystal}"),
     params:
         request=steps.request("diffraction/{job}/amplitudes/{crystal}"),
     shell:
@@ -17,13 +19,15 @@ rule diffraction_image:
     input:
         steps.inputs("diffraction/{job}/image"),
     output:
-        store=directory("results/diffraction/{job}/image.zarr"),
+        store=update(directory("results/diffraction/{job}/image.zarr")),
     log:
         "logs/diffraction/{job}/image.log",
     wildcard_constraints:
         job=steps.jobs_with("diffraction.image"),
     conda:
         steps.environment
+    resources:
+        **steps.resources("diffraction/{job}/image"),
     params:
         request=steps.request("diffraction/{job}/image"),
     shell:
@@ -34,11 +38,13 @@ rule diffraction_channels:
     input:
         steps.inputs("diffraction/{job}/channels"),
     output:
-        store=directory("results/diffraction/{job}/channels.zarr"),
+        store=update(directory("results/diffraction/{job}/channels.zarr")),
     log:
         "logs/diffraction/{job}/channels.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("diffraction/{job}/channels"),
     params:
         request=steps.request("diffraction/{job}/channels"),
     shell:
@@ -49,13 +55,15 @@ rule diffraction_sum:
     input:
         steps.inputs("diffraction/{job}/image"),
     output:
-        store=directory("results/diffraction/{job}/image.zarr"),
+        store=update(directory("results/diffraction/{job}/image.zarr")),
     log:
         "logs/diffraction/{job}/image.log",
     wildcard_constraints:
         job=steps.jobs_with("diffraction.sum"),
     conda:
         steps.environment
+    resources:
+        **steps.resources("diffraction/{job}/image"),
     params:
         request=steps.request("diffraction/{job}/image"),
     shell:

@@ -2,11 +2,13 @@ rule traveltime_model:
     input:
         steps.inputs("traveltime/{job}/model"),
     output:
-        store=directory("results/traveltime/{job}/model.zarr"),
+        store=update(directory("results/traveltime/{job}/model.zarr")),
     log:
         "logs/traveltime/{job}/model.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("traveltime/{job}/model"),
     params:
         request=steps.request("traveltime/{job}/model"),
     shell:
@@ -17,11 +19,13 @@ rule traveltime_times:
     input:
         steps.inputs("traveltime/{job}/times"),
     output:
-        store=directory("results/traveltime/{job}/times.zarr"),
+        store=update(directory("results/traveltime/{job}/times.zarr")),
     log:
         "logs/traveltime/{job}/times.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("traveltime/{job}/times"),
     params:
         request=steps.request("traveltime/{job}/times"),
     shell:

@@ -1,4 +1,4 @@
-"""The detector jobs of the files given by --configfile, or else of the example config."""
+# The detector jobs of the files given by --configfile, or else of the example config.
 
 from wavemake import share_path
 

@@ -1,4 +1,4 @@
-"""The diffraction jobs of the files given by --configfile, or else of the example config."""
+# The diffraction jobs of the files given by --configfile, or else of the example config.
 
 from wavemake import share_path
 

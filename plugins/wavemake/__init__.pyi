@@ -1,3 +1,6 @@
+from .core.device import array_module as array_module
+from .core.device import to_device as to_device
+from .core.device import to_host as to_host
 from .core.driver import run_task as run_task
 from .core.errors import InputError as InputError
 from .core.errors import WavemakeError as WavemakeError
@@ -5,8 +8,10 @@ from .core.parameters import InputPath as InputPath
 from .core.parameters import Parameters as Parameters
 from .core.project import run_job as run_job
 from .core.share import share_path as share_path
+from .core.store.reader import Store as Store
 from .core.task import Job as Job
 from .core.task import Plan as Plan
 from .core.task import Shard as Shard
+from .core.task import ShardCost as ShardCost
 from .core.task import Task as Task
 from .core.task import Variable as Variable

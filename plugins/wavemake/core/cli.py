@@ -1,6 +1,8 @@
 """The `wavemake` command, which the rules call. Each subcommand imports only what it needs."""
 
 import argparse
+import errno
+import gc
 import json
 import logging
 import os
@@ -39,6 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("outputs", type=Path, nargs="+")
     example = command(_example, "example", "make one of the demo's input files")
     example.add_argument("output", type=Path, help="its name chooses the example")
+    verify = command(_verify, "verify", "read whole stores, and list their missing or damaged files", logs=False)
+    verify.add_argument("stores", type=Path, nargs="+")
+    init = command(_init, "init", "start a project: a Snakefile, a commented config and profiles", logs=False)
+    init.add_argument("folder", type=Path)
+    init.add_argument("--workflow", required=True, help="such as diffraction or traveltime")
+    command(_doctor, "doctor", "report devices, versions and SLURM, with remedies", logs=False)
     reference = command(_reference, "reference", "print the reference of config keys or stores", logs=False)
     reference.add_argument("page", choices=["config", "schema", "stores"])
     path = command(_path, "path", "print where the shipped Snakefile, rules and configs are", logs=False)
@@ -88,6 +96,33 @@ def _example(options: argparse.Namespace) -> None:
     make_example(options.output)
 
 
+def _verify(options: argparse.Namespace) -> None:
+    from wavemake.core.store.reader import Store
+
+    damaged = []
+    for path in options.stores:
+        for fault in Store(path).faults():
+            print(f"{path}/{fault}")
+            damaged.append(path)
+        if path not in damaged:
+            print(f"{path}: whole")
+    if damaged:
+        raise WavemakeError(f"make again, with `snakemake --force`: {', '.join(map(str, dict.fromkeys(damaged)))}")
+
+
+def _init(options: argparse.Namespace) -> None:
+    from wavemake.core.scaffold import write_project
+
+    config = write_project(options.folder, options.workflow)
+    print(f"Edit {config}, then run `snakemake` in {options.folder}.")
+
+
+def _doctor(options: argparse.Namespace) -> None:
+    from wavemake.core.doctor import report
+
+    report()
+
+
 def _reference(options: argparse.Namespace) -> None:
     from wavemake.core.reference import PAGES
 
@@ -105,12 +140,23 @@ def _start_logging(subject: object, log: Path | None) -> None:
     terminal.setFormatter(logging.Formatter("%(subject)s: %(message)s", defaults={"subject": subject}))
     terminal.setLevel(logging.INFO)
     _log.handlers = [terminal]
+    logging.raiseExceptions = False  # on a full disk the log fails too
     _log.setLevel(logging.DEBUG)
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
         file = logging.FileHandler(log, "w", encoding="utf-8")
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         _log.addHandler(file)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}"
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return f"{cause}. Make room and run again; finished shards are kept" if full else cause
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -121,7 +167,7 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (WavemakeError, OSError, MemoryError) as error:
-        _log.error("Error: %s", f"out of memory: {error}" if isinstance(error, MemoryError) else error)
+        _log.error("Error: %s", _explain(error))
         return 1
     except Exception as error:
         if options.log is None:
@@ -130,3 +176,11 @@ def main(arguments: list[str] | None = None) -> int:
         _log.error("Error: %s: %s (the traceback is in %s)", type(error).__name__, error, options.log)
         return 1
     return 0
+
+
+def console() -> None:
+    """Every rule pays for this process, and collecting its imports' objects is a fifth of a short one."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

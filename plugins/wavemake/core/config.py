@@ -8,6 +8,7 @@ from pydantic import Field, create_model
 from wavemake.core import registry
 from wavemake.core.device import DeviceChoice
 from wavemake.core.parameters import Name, Parameters
+from wavemake.core.slurm import Slurm
 
 
 class Settings(Parameters):
@@ -15,6 +16,8 @@ class Settings(Parameters):
     """`auto` takes the GPUs if there are any. Changing it reruns nothing."""
     environment: Literal["cpu", "cuda12", "cuda13"] = "cpu"
     """The conda environment of `envs/` that jobs run in, if Snakemake is given `--sdm conda`."""
+    slurm: Slurm | None = None
+    """What to ask of a cluster. Profiles set it, so that a config can move between machines unchanged."""
 
 
 @cache

@@ -18,10 +18,14 @@ type Array = Any
 """A NumPy or CuPy array."""
 
 
+def has_cuda_extra() -> bool:
+    return find_spec("cupy") is not None and find_spec("numba_cuda") is not None
+
+
 @cache
 def _gpu_census() -> tuple[int, str]:
     """How many GPUs can be used and, if none, why. Creates no CUDA context."""
-    if find_spec("cupy") is None or find_spec("numba_cuda") is None:
+    if not has_cuda_extra():
         return 0, "wavemake was installed without its cuda12 or cuda13 extra"
     try:
         import cupy

@@ -18,7 +18,7 @@ from wavemake.core.device import DeviceChoice
 from wavemake.core.errors import WavemakeError
 from wavemake.core.identity import fingerprint, identities
 from wavemake.core.progress import Progress
-from wavemake.core.store.reader import FORMAT
+from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.store.writer import StoreWriter
 from wavemake.core.task import Plan, Task
 from wavemake.core.worker import Assignment, run_shard
@@ -56,6 +56,8 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
         "parameters": task.model_dump(mode="json"),
         "inputs": identities(task.input_paths()),
     }
+    for store in filter(is_store, task.input_paths().values()):
+        Store(store).check_files()
     plan = task.plan()
     layout = [
         FORMAT,
@@ -77,6 +79,9 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
                 seconds = _run_shards(
                     Assignment(located, mark, device, writer.for_shard), plan, finished, executor, slots
                 )
+        if identities(task.input_paths()) != provenance["inputs"]:
+            writer.discard()
+            raise WavemakeError("an input changed while it was being read; run again")
         devices = ", ".join(sorted({str(summary["_device"]) for _, summary in writer.summaries()}))
         attrs = {"wavemake_version": version("wavemake"), **provenance, "fingerprint": mark, "device": devices}
         writer.publish(task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
@@ -93,7 +98,7 @@ def _run_shards(assignment: Assignment, plan: Plan, finished: set[int], executor
     running: set[Future[Any]] = set()
     try:
         while True:
-            # Few at a time keeps the driver small, and lets other jobs' shards in between.
+            # Few at a time keeps the driver small.
             for number, region in islice(waiting, 2 * slots - len(running)):
                 running.add(executor.submit(run_shard, assignment, number, region, plan.note_for(region)))
             if not running:

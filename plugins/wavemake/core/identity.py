@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wavemake.core.errors import InputError, about
+from wavemake.core.store.reader import is_store
 
 _LARGEST_HASHED_FILE = 16 * 2**20
 
@@ -33,10 +34,8 @@ def _identity(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path}: no such file")
     if path.is_dir():
-        metadata = path / "zarr.json"
-        ours = metadata.is_file() and b'"wavemake_format"' in metadata.read_bytes()
-        if ours:  # its metadata holds the fingerprint of the work that made it
-            return _identity(metadata)
+        if is_store(path):  # its metadata holds the fingerprint of the work that made it
+            return _identity(path / "zarr.json")
         files = sorted(entry for entry in path.rglob("*") if entry.is_file())
         return "files:" + fingerprint([(str(entry.relative_to(path)), _stamp(entry)) for entry in files])
     if path.stat().st_size > _LARGEST_HASHED_FILE:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wavemake.core import registry
 from wavemake.core.errors import InputError
+from wavemake.core.store.reader import Store
 
 
 @contextmanager
@@ -21,16 +22,28 @@ def drafts(outputs: Sequence[Path]) -> Iterator[list[Path]]:
             path.replace(output)
 
 
+@contextmanager
+def _undamaged(stores: Sequence[Path]) -> Iterator[None]:
+    """For readers such as xarray, which would fill in a missing chunk, and not say where a bad checksum is."""
+    for store in stores:
+        Store(store).check_files()
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error, InputError) or "checksum" not in str(error):
+            raise
+        raise InputError(f"{' or '.join(map(str, stores))}: is damaged; `wavemake verify` tells where") from None
+
+
 def plot(stores: Sequence[Path], output: Path) -> None:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from wavemake.core.store.reader import Store
-
     name = Store(stores[0]).attrs["task"]
     figure = Figure(layout="constrained", dpi=110)
     try:
-        registry.load("task", name).draw(figure, *(xr.open_zarr(store, chunks=None) for store in stores))
+        with _undamaged(stores):
+            registry.load("task", name).draw(figure, *(xr.open_zarr(store, chunks=None) for store in stores))
     except NotImplementedError:
         raise InputError(f"{stores[0]}: {name} has no figure") from None
     with drafts([output]) as (draft,):
@@ -39,7 +52,7 @@ def plot(stores: Sequence[Path], output: Path) -> None:
 
 def export(format_name: str, store: Path, outputs: Sequence[Path]) -> None:
     write = registry.load("export", format_name)
-    with drafts(outputs) as paths:
+    with drafts(outputs) as paths, _undamaged([store]):
         write(store, *paths)
 
 

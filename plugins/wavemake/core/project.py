@@ -24,7 +24,7 @@ RESULTS = Path("results")
 class Project:
     def __init__(self, config: Mapping[str, Any]) -> None:
         settings = config_model().parse(dict(config))
-        self.device, self.environment = settings.device, settings.environment
+        self.device, self.environment, self.slurm = settings.device, settings.environment, settings.slurm
         self.jobs: dict[tuple[str, str], Job] = {
             (section, name): job
             for section in registry.offered("job")

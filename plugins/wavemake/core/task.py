@@ -59,6 +59,11 @@ class Plan:
     def shard_count(self) -> int:
         return math.prod(-(-self.length(dim) // step) for dim, step in self.split.items())
 
+    @property
+    def cut_dims(self) -> set[str]:
+        """The dimensions on which there is more than one shard."""
+        return {dim for dim, step in self.split.items() if step < self.length(dim)}
+
     def length(self, dim: str) -> int:
         return self.sizes[dim] or 0
 
@@ -68,6 +73,15 @@ class Plan:
             for dim, step in self.split.items()
         ]
         return (dict(zip(self.split, parts, strict=True)) for parts in itertools.product(*ranges))
+
+
+@dataclass(frozen=True)
+class ShardCost:
+    """Generous figures for one shard, from which a rule's request to a batch system follows."""
+
+    seconds: float = 20
+    memory_bytes: int | None = None
+    """On the host. By default four times what the shard writes."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,10 @@ class Task(Parameters):
     @abstractmethod
     def plan(self) -> Plan:
         """Check the inputs, and lay the store out."""
+
+    def shard_cost(self, plan: Plan) -> ShardCost:
+        """Worth overriding if a shard takes minutes, or holds much more than it writes."""
+        return ShardCost()
 
     def prepare(self, device: Device) -> Any:
         """Load what all shards need. A worker does this once."""

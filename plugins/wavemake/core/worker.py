@@ -1,5 +1,6 @@
 """What a worker does with one shard."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from wavemake.core.device import Device, DeviceChoice, describe_device, release_memory, resolve_device
+from wavemake.core.errors import WavemakeError
 from wavemake.core.store.writer import ShardWriter
-from wavemake.core.task import Region, Shard, Task
+from wavemake.core.task import Region, Shard, Task, Values
 
 # A GPU worker has several threads so that writing overlaps computing. One shard at a time has the device.
 _computing = threading.Lock()
@@ -33,14 +35,31 @@ class Assignment:
 def run_shard(assignment: Assignment, number: int, region: Region, note: Any) -> tuple[float, float]:
     """Returns the seconds spent computing and writing."""
     task, writer = assignment.task, assignment.writer(number, region)
+    if writer.is_done():
+        return 0.0, 0.0
     on_cpu = not task.accelerated or (task.io_bound and assignment.device == "auto")
     device = "cpu" if on_cpu else resolve_device(assignment.device)
     with _computing if device == "gpu" and not task.io_bound else nullcontext():
         start = time.perf_counter()
-        values = task.compute(Shard(region, device, _prepare(assignment, device), note, writer.write))
+        values = _compute(assignment, device, lambda prepared: Shard(region, device, prepared, note, writer.write))
     computed = time.perf_counter()
     writer.finish({**values, "_device": np.array(describe_device(device))})
     return computed - start, time.perf_counter() - computed
+
+
+def _compute(assignment: Assignment, device: Device, shard: Callable[[Any], Shard]) -> Values:
+    """If memory runs out, tries once more without what was kept for other tasks."""
+    for _ in range(2):
+        try:
+            return assignment.task.compute(shard(_prepare(assignment, device)))
+        except MemoryError as error:  # CuPy's and NumPy's name the size
+            shortage = str(error) or "the size is unknown"
+        with _preparing:
+            _prepared.clear()
+        gc.collect()
+        release_memory(device)
+    remedy = "Free the GPU, take a larger one, or set device: cpu" if device == "gpu" else "Try fewer --cores"
+    raise WavemakeError(f"a shard does not fit in {device.upper()} memory: {shortage.rstrip('.')}. {remedy}")
 
 
 def _prepare(assignment: Assignment, device: Device) -> Any:

@@ -1,70 +1,123 @@
 """A driver's way to the pool, which the first driver starts."""
 
-import json
+import contextlib
+import logging
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.owner import Owner
+from wavemake.core.pool.record import Record, failure_note, waiting_note
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _START_SECONDS = 300
+_log = logging.getLogger("wavemake")
 
 
-@contextmanager
+class _Submitter(Executor):
+    def __init__(self, client: "Client") -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        # The oldest job goes first: taking turns would make workers load each job's inputs again and again.
+        self._priority = -time.time()
+        self._open: set[Future[Any]] = set()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = self._executor.submit(fn, *args, priority=self._priority, **kwargs)
+        self._open.add(future)
+        future.add_done_callback(self._open.discard)
+        return future
+
+    def watch(self, note: Path) -> None:
+        """Pass on what the pool is waiting for, until the connection ends."""
+        reported = ""
+        while self._client.status == "running":
+            time.sleep(1)
+            with contextlib.suppress(OSError):
+                if (waiting := note.read_text()) and waiting != reported:
+                    _log.info(reported := waiting)
+        for future in self._open.copy():  # Dask leaves one unresolved if it was just fetching its result
+            future.cancel()
+
+
+@contextlib.contextmanager
 def pool_workers(owner: Owner) -> Iterator[tuple[Executor, int]]:
     record = _find_or_start(owner)
-    from distributed import Client, KilledWorker, Security
+    from distributed import Client, KilledWorker
 
-    certificate, key = record["certificate"], record["key"]
-    security = Security(
-        require_encryption=True, tls_ca_file=certificate, tls_client_cert=certificate, tls_client_key=key
-    )
+    for name in "distributed", "distributed.client", "tornado.application":  # what matters arrives as an exception
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        with Client(record["address"], security=security, set_as_default=False, timeout=10) as client:
-            yield client.get_executor(pure=False), record["slots"]
+        with Client(record.address, security=record.security(), set_as_default=False, timeout=15) as client:
+            submitter = _Submitter(client)
+            threading.Thread(target=submitter.watch, args=[waiting_note(owner.pool_folder)], daemon=True).start()
+            yield submitter, record.slots
     except KilledWorker:
+        remedy = "a larger slurm.memory_mb or walltime_min" if owner.slurm else "fewer --cores or a smaller job"
+        logs = owner.pool_log.with_name("workers") if owner.slurm else owner.pool_log
         raise WavemakeError(
             "a shard killed every worker that tried it, most likely by using up the memory. "
-            f"Try fewer --cores or a smaller job; the workers' own messages are in {owner.pool_log}"
+            f"Finished shards are kept. Try {remedy}; the workers' own messages are in {logs}"
         ) from None
-    except CancelledError:
-        raise WavemakeError(f"the worker pool ended; see {owner.pool_log}. Finished shards are kept") from None
+    except Exception:
+        if _is_running(owner.pool_folder, record):
+            raise
+        note = failure_note(owner.pool_folder, record.pid)
+        cause = f"gave up: {note.read_text()}" if note.exists() else "was ended from outside"
+        raise WavemakeError(f"the worker pool {cause}. Finished shards are kept; see also {owner.pool_log}") from None
 
 
-def _find_or_start(owner: Owner) -> dict[str, Any]:
+def _find_or_start(owner: Owner) -> Record:
     folder = owner.pool_folder
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
-    record = folder / "pool.json"
     with FileLock(folder / "starting"):
-        if not _is_held(FileLock(folder / "alive")):
-            record.unlink(missing_ok=True)
-            owner.pool_log.parent.mkdir(exist_ok=True)
-            with owner.pool_log.open("ab") as log:
-                pool = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "wavemake.core.pool.server"],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # Ctrl-C, or the end of this job, must not reach it
-                )
-            import distributed  # noqa: F401 (half a second that the pool is spending too)
+        if not _is_held(FileLock(folder / "alive")) or not Record.path(folder).exists():
+            _start(owner)
+        return Record.read(folder)
 
-            deadline = time.monotonic() + _START_SECONDS
-            while not record.exists():
-                if pool.poll() is not None or time.monotonic() > deadline:
-                    pool.kill()
-                    cause = owner.pool_log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise WavemakeError(f"the worker pool did not start: {cause} (more in {owner.pool_log})")
-                time.sleep(0.02)
-        return json.loads(record.read_text())
+
+def _start(owner: Owner) -> None:
+    record = Record.path(owner.pool_folder)
+    record.unlink(missing_ok=True)
+    owner.pool_log.parent.mkdir(exist_ok=True)
+    # If a killed driver left a pool that was still starting, ours waits for its lock, and that one serves.
+    with owner.pool_log.open("ab") as log:
+        pool = subprocess.Popen(
+            [sys.executable, "-P", "-m", "wavemake.core.pool.server"],
+            cwd=owner.workdir,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C, or the end of this job, must not reach it
+        )
+    import distributed  # noqa: F401 (time that the pool is spending too)
+
+    deadline = time.monotonic() + _START_SECONDS
+    while not record.exists():
+        if pool.poll() is not None or time.monotonic() > deadline:
+            pool.kill()
+            cause = owner.pool_log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise WavemakeError(f"the worker pool did not start: {cause} (more in {owner.pool_log})")
+        time.sleep(0.02)
+    if Record.read(owner.pool_folder).pid != pool.pid:
+        pool.kill()
+
+
+def _is_running(folder: Path, record: Record) -> bool:
+    try:
+        return Record.read(folder) == record and _is_held(FileLock(folder / "alive"))
+    except OSError:
+        return False
 
 
 def _is_held(lock: FileLock) -> bool:

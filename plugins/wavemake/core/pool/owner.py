@@ -6,16 +6,18 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
 from wavemake.core.device import DeviceChoice
 from wavemake.core.identity import fingerprint
+from wavemake.core.pool.record import Record
 
 _VARIABLE = "WAVEMAKE_OWNER"
 
@@ -28,11 +30,14 @@ class Owner:
     workdir: str
     cores: int
     device: DeviceChoice
+    slurm: dict[str, Any] | None = None
+    """The settings of a pool whose workers are SLURM jobs."""
 
     @classmethod
-    def claim(cls, cores: int, device: DeviceChoice) -> Self:
+    def claim(cls, cores: int, device: DeviceChoice, slurm: dict[str, Any] | None = None) -> Self:
         """Become the owner for every job that this process starts, whoever was before. Starts nothing."""
-        owner = cls(socket.gethostname(), os.getpid(), psutil.Process().create_time(), os.getcwd(), cores, device)
+        started = psutil.Process().create_time()
+        owner = cls(socket.gethostname(), os.getpid(), started, os.getcwd(), cores, device, slurm)
         os.environ[_VARIABLE] = json.dumps(asdict(owner))
         atexit.register(owner._close_pool)
         return owner
@@ -67,16 +72,29 @@ class Owner:
         if os.getpid() != self.pid:
             return
         members = []
-        for record in self._pools.glob("*/pool.json"):
+        folders = list(self._pools.glob("*/"))
+        for folder in folders:
             with contextlib.suppress(psutil.Error, OSError):
-                pool = psutil.Process(json.loads(record.read_text())["pid"])
+                pool = psutil.Process(Record.read(folder).pid)
                 if "wavemake.core.pool.server" in pool.cmdline():
                     members += [pool, *pool.children(recursive=True)]
                     pool.terminate()
         deadline = time.monotonic() + 5
         while any(map(_is_alive, members)) and time.monotonic() < deadline:
             time.sleep(0.02)
+        for folder in folders if self.slurm else ():
+            cancel_batch(folder)  # in case the pool was killed
         shutil.rmtree(self._pools, ignore_errors=True)
+
+
+def batch_name(folder: Path) -> str:
+    """Of a pool's SLURM jobs, and of no other's."""
+    return f"wavemake-{fingerprint(str(folder))[:12]}"
+
+
+def cancel_batch(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        subprocess.run(["scancel", "--quiet", f"--user={os.getuid()}", f"--name={batch_name(folder)}"], check=False)
 
 
 def _is_alive(process: psutil.Process) -> bool:

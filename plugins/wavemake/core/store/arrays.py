@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from wavemake.core.task import Region, Variable
 
@@ -30,6 +30,7 @@ def create_array(
     chunks = [-(-size // step) for size, step in zip(extent, chunk, strict=True)]
     per_file = _block(chunks, cut, item_bytes * math.prod(chunk), _FILE_BYTES)
     missing = {} if variable.missing is None else {"_FillValue": variable.missing}
+    codecs = [BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle")] if variable.compress else []
     return zarr.create_array(
         store,
         name=name,
@@ -37,7 +38,7 @@ def create_array(
         dtype=dtype,
         chunks=chunk,
         shards=tuple(a * b for a, b in zip(chunk, per_file, strict=True)) if math.prod(per_file) > 1 else None,
-        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle") if variable.compress else None,
+        compressors=[*codecs, Crc32cCodec()],  # without a checksum, a damaged chunk reads as other numbers
         fill_value=math.nan if variable.dtype.startswith("float") else variable.missing,
         dimension_names=variable.dims,
         chunk_key_encoding={"name": "default", "separator": "."},  # a folder per index would waste inodes

@@ -24,8 +24,8 @@ from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, WavemakeError
 from wavemake.core.store.arrays import create_array, flush, write_region
-from wavemake.core.store.reader import FORMAT
-from wavemake.core.task import Plan, Region, Values
+from wavemake.core.store.reader import FORMAT, Store, is_store
+from wavemake.core.task import Plan, Region, Values, Variable
 
 _LOCK_SECONDS = 10  # a killed run's driver takes a moment to go
 
@@ -34,8 +34,13 @@ class ShardWriter:
     """A worker's side, for one shard. `sharded` names the variables that shards write themselves."""
 
     def __init__(self, folder: Path, sharded: frozenset[str], number: int, region: Region) -> None:
-        self._folder, self._sharded, self._number, self._region = folder, sharded, number, region
+        self._folder, self._sharded, self._region = folder, sharded, region
+        self._marker = folder / "done" / f"{number}.npz"
         self._arrays: dict[str, zarr.Array] = {}
+
+    def is_done(self) -> bool:
+        """Dask runs a shard again if its worker was lost before the driver heard of the result."""
+        return self._marker.exists()
 
     def write(self, piece: Region, values: Values) -> None:
         store = self._folder / "store"
@@ -47,13 +52,12 @@ class ShardWriter:
     def finish(self, values: Values) -> None:
         self.write({}, {name: values[name] for name in self._sharded & values.keys()})
         flush(self._folder / "store" / name for name in self._arrays)
-        marker = self._folder / "done" / f"{self._number}.npz"
-        draft = marker.with_suffix(f".{os.urandom(8).hex()}")
+        draft = self._marker.with_suffix(f".{os.urandom(8).hex()}")
         with draft.open("wb") as file:
             summary = {name: value for name, value in values.items() if name not in self._sharded}
             np.savez(file, allow_pickle=False, _written=sorted(self._arrays), **summary)
         flush([draft])
-        draft.replace(marker)
+        draft.replace(self._marker)
 
 
 class StoreWriter:
@@ -66,11 +70,10 @@ class StoreWriter:
         self._store = self._folder / "store"
         self._lock = FileLock(self._sibling / "lock")
         # A variable without one of the split dimensions would have several writers.
-        cut = {dim for dim, step in plan.split.items() if step < plan.length(dim)}
         sharded = [
             name
             for name, variable in plan.variables.items()
-            if name not in plan.known and not variable.gathered and cut <= set(variable.dims)
+            if name not in plan.known and not variable.gathered and plan.cut_dims <= set(variable.dims)
         ]
         self._sharded = frozenset(sharded)
         self.for_shard = partial(ShardWriter, self._folder, self._sharded)
@@ -93,15 +96,16 @@ class StoreWriter:
         self._lock.release()
 
     def _check_replaceable(self) -> None:
-        metadata = self._output / "zarr.json"
-        if self._output.exists() and not (metadata.is_file() and b'"wavemake_format"' in metadata.read_bytes()):
+        empty = self._output.is_dir() and not any(self._output.iterdir())
+        if self._output.exists() and not empty and not is_store(self._output):
             raise InputError(f"{self._output}: exists and is not a wavemake store; move it or choose another output")
 
     def _resume_or_start(self) -> None:
         previous = self._sibling / "previous"
         if previous.exists() and not self._output.exists():  # killed between the two renames of `publish`
             previous.rename(self._output)
-        resumable = self._store.is_dir()
+        # A worker left over from published work may have made the folders again, but not this file.
+        resumable = (self._store / "zarr.json").exists()
         for entry in self._sibling.iterdir():
             if entry.is_dir() and not (resumable and entry == self._folder):
                 shutil.rmtree(entry, ignore_errors=True)
@@ -142,6 +146,11 @@ class StoreWriter:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
             zarr.consolidate_metadata(self._store)
+        try:
+            Store(self._store).check_files()
+        except InputError as error:
+            self.discard()
+            raise WavemakeError(f"{error}. Its file was deleted, or the task left out a piece") from None
         flush([*self._store.glob("*/zarr.json"), *self._store.iterdir(), self._store])
         self._check_replaceable()
         if self._output.exists():
@@ -150,25 +159,44 @@ class StoreWriter:
         flush([self._output.parent])
         shutil.rmtree(self._sibling, ignore_errors=True)
 
+    def discard(self) -> None:
+        """Forget the finished shards."""
+        (self._store / "zarr.json").unlink()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
     def _gather(self, from_shards: set[str]) -> None:
         """Join the gathered variables in files, because a long list of spots need not fit in memory."""
         plan = self._plan
         gathered = {name: plan.variables[name] for name in from_shards - self._sharded}
-        listed = {name for name, variable in gathered.items() if variable.dims and plan.sizes[variable.dims[0]] is None}
-        placed = {name: np.empty(self._shape(name), gathered[name].dtype) for name in gathered.keys() - listed}
+        listed = {name for name, variable in gathered.items() if self._comes_in_rows(variable)}
+        kinds = {name: object if gathered[name].dtype == "str" else gathered[name].dtype for name in gathered}
+        placed = {name: np.empty(self._shape(name), kinds[name]) for name in gathered.keys() - listed}
         with contextlib.ExitStack() as stack:
             files = {name: stack.enter_context((self._folder / name).open("wb")) for name in listed}
             for region, summary in self.summaries():
                 if missing := from_shards - {*summary, *summary["_written"]}:
                     raise ValueError(f"the task gave no values for {', '.join(sorted(missing))}")
                 for name, file in files.items():
-                    file.write(summary[name].astype(gathered[name].dtype).tobytes())
+                    file.write(self._checked_rows(name, region, summary[name]).tobytes())
                 for name, joined in placed.items():
                     joined[tuple(region.get(dim, slice(None)) for dim in gathered[name].dims)] = summary[name]
         for name, joined in placed.items():
             self._write_whole(name, joined)
         for name in listed:
             self._write_rows(name)
+
+    def _comes_in_rows(self, variable: Variable) -> bool:
+        """Whether the shards' parts, one after the other, are the variable."""
+        if not variable.dims or not all(map(self._plan.length, variable.dims[1:])):
+            return False
+        first = variable.dims[0]
+        return self._plan.sizes[first] is None or (self._plan.cut_dims == {first} and variable.dtype != "str")
+
+    def _checked_rows(self, name: str, region: Region, rows: np.ndarray) -> np.ndarray:
+        variable = self._plan.variables[name]
+        part = region.get(variable.dims[0])
+        shape = (part.stop - part.start if part else len(rows), *self._shape(name)[1:])
+        return np.broadcast_to(rows, shape).astype(variable.dtype) if shape[0] else np.empty(0)
 
     def _write_whole(self, name: str, values: np.ndarray) -> None:
         variable = self._plan.variables[name]

@@ -1,0 +1,134 @@
+"""The local pool, under a real Snakemake."""
+
+import asyncio
+import json
+import os
+import socket
+import ssl
+import stat
+import subprocess
+
+import psutil
+import pytest
+from distributed import Security
+from distributed.comm import connect
+
+from backbone.harness import Workspace, contents, wait_for
+from wavemake import Store
+
+
+def test_one_pool_serves_every_job_with_no_more_workers_than_cores(project, undisturbed):
+    project.configure(a={"factor": 2}, b={"seed": 1, "factor": 3}, c={"seed": 2})
+    project.steer(limit=0)
+    run = project.snakemake()
+    run.until(lambda: len({entry["pid"] for entry in project.journal()}) == 2)
+    assert len(project.processes("pool.server")) == 1
+    project.steer(limit=None)
+    run.succeeds()
+    assert len({entry["pid"] for entry in project.journal()}) == 2
+    assert len(project.journal()) == 3 * 6 + 2 * 2
+    assert contents(project.store()) == undisturbed()
+    assert not project.processes()
+    assert not list(project.folder.glob(".snakemake/wavemake/pool-*"))
+    assert (project.folder / "logs" / "pool.log").read_text() == ""
+
+
+def test_workers_that_start_late_get_shards_that_were_already_submitted(project):
+    project.configure(a={"rows": 3})
+    project.steer(limit=0)
+    run = project.start("snakemake", "--cores", 16)
+    run.until(lambda: len({entry["pid"] for entry in project.journal()}) == 3)
+    assert len(project.processes("pool.member")) == 3
+
+
+def test_each_visible_gpu_gets_one_worker(project):
+    project.with_gpus("GPU-a1,GPU-b2,7")
+    project.configure(a={"rows": 30})
+    project.steer(limit=0)
+    run = project.start("snakemake", "--cores", 1)
+    run.until(lambda: len({entry["pid"] for entry in project.journal()}) == 3)
+    project.steer(limit=None)
+    run.succeeds()
+    workers = {(entry["CUDA_VISIBLE_DEVICES"], entry["pid"]) for entry in project.journal()}
+    assert sorted(gpu for gpu, _ in workers) == ["7", "GPU-a1", "GPU-b2"]
+    assert Store(project.store()).attrs["device"] == "gpu (Mock)"
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    """A pool at work, and the addresses that it listens on, all of which must be loopback."""
+    project = Workspace(tmp_path_factory.mktemp("busy"))
+    project.configure(a={})
+    project.steer(limit=0)
+    try:
+        project.snakemake().until(lambda: len(project.journal()) == 2)
+        sockets = [found for process in project.processes() for found in process.net_connections()]
+        (record,) = project.folder.glob(".snakemake/wavemake/pool-*/*/pool.json")
+        addresses = [found.laddr for found in sockets if found.status == psutil.CONN_LISTEN]
+        assert [address.ip for address in addresses] == ["127.0.0.1"] * 3
+        yield record, addresses
+    finally:
+        project.close()
+
+
+def test_the_pool_speaks_only_tls(busy):
+    _, addresses = busy
+    for address in addresses:
+        with socket.create_connection(address, 60) as plain:
+            plain.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+            try:
+                answer = plain.recv(100)
+            except ConnectionResetError:
+                answer = b""
+            assert answer[:1] in (b"", b"\x15")  # nothing, or a TLS alert
+
+
+def test_only_the_holder_of_the_key_is_let_in(busy):
+    record, addresses = busy
+    ours, foreign = json.loads(record.read_text()), Security.temporary()
+
+    async def greet(address, certificate, key):
+        keys = Security(tls_ca_file=ours["certificate"], tls_client_cert=certificate, tls_client_key=key)
+        comm = await connect(f"tls://{address.ip}:{address.port}", timeout=30, **keys.get_connection_args("client"))
+        await comm.close()
+
+    for address in addresses:
+        asyncio.run(greet(address, ours["certificate"], ours["key"]))
+        with pytest.raises((OSError, ssl.SSLError)):
+            asyncio.run(greet(address, foreign.tls_client_cert, foreign.tls_client_key))
+
+
+def test_other_users_cannot_read_the_key(busy):
+    record, _ = busy
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (record, *record.parents[:2])] == [0o600, 0o700, 0o700]
+    key = json.loads(record.read_text())["key"].splitlines()[1]
+    pool = psutil.Process(json.loads(record.read_text())["pid"])
+    assert not any(key in str([member.cmdline(), member.environ()]) for member in [pool, *pool.children()])
+    if os.getuid() == 0:
+        reading = subprocess.run(["cat", record.name], cwd=record.parent, user=65534, capture_output=True)
+        assert reading.returncode and not reading.stdout
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "SIGKILL"])
+def test_nothing_is_left_running(project, ending):
+    project.configure(a={})
+    project.steer(limit=2)
+    run = project.snakemake()
+    run.until(lambda: len(project.journal()) == 4)
+    if ending == "Ctrl-C":
+        run.interrupt()
+    else:
+        run.process.kill()
+    assert "Traceback" not in run.fails()
+    wait_for(lambda: not project.processes())
+    assert not list(project.folder.rglob("pool.json"))
+    assert project.done() == {0, 1} and not project.store().exists()
+
+
+def test_workers_that_cannot_start_are_reported(project):
+    project.configure(a={})
+    (project.folder / "sitecustomize.py").write_text(
+        "import os, sys\nif 'wavemake.core.pool.member' in sys.orig_argv:\n    os._exit(7)\n"
+    )
+    project.environment["PYTHONPATH"] += os.pathsep + str(project.folder)
+    assert "its workers end with status 7 as they start" in project.snakemake().fails()
