@@ -6,6 +6,7 @@ import shutil
 import tracemalloc
 import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -35,6 +36,7 @@ class Grid(Task):
     shape: tuple[int, int] = (5, 6)
     split: tuple[int, int] = (2, 4)
     in_pieces: bool = False
+    chunk_bytes: int = 2**20
     offset: int = 0
     notes: InputPath | None = None
 
@@ -56,7 +58,8 @@ class Grid(Task):
     def plan(self):
         sizes, split = dict(zip("yx", self.shape, strict=True)), dict(zip("yx", self.split, strict=True))
         known = {"y": np.arange(sizes["y"]), "name": [f"é{x}" for x in range(sizes["x"])]}
-        return Plan(sizes | {"find": None}, self.variables, split, known, piece={"y": 1} if self.in_pieces else {})
+        variables = {name: replace(each, chunk_bytes=self.chunk_bytes) for name, each in self.variables.items()}
+        return Plan(sizes | {"find": None}, variables, split, known, piece={"y": 1} if self.in_pieces else {})
 
     def compute(self, shard):
         rows, columns = shard.indices("y"), shard.region["x"]
@@ -103,9 +106,9 @@ lengths = st.tuples(st.integers(1, 6), st.integers(1, 6))
 def test_any_layout_is_stored_whole_with_one_writer_for_each_file(
     tmp_path_factory, shape, split, in_pieces, chunk_bytes
 ):
-    task, written, flush = Grid(shape=shape, split=split, in_pieces=in_pieces), Counter(), arrays.flush
+    task = Grid(shape=shape, split=split, in_pieces=in_pieces, chunk_bytes=chunk_bytes)
+    written, flush = Counter(), arrays.flush
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "_CHUNK_BYTES", chunk_bytes)
         patch.setattr(arrays, "flush", lambda paths: (written.update(paths := list(paths)), flush(paths)))
         path = run_task(task, tmp_path_factory.mktemp("layout") / "grid.zarr")
     check(task, path)
@@ -240,9 +243,8 @@ DAMAGE = {
 @pytest.mark.parametrize("chunk_bytes", [8, 2**20])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_is_an_error_and_never_other_numbers(tmp_path, monkeypatch, capsys, damage, chunk_bytes):
-    monkeypatch.setattr(arrays, "_CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr(cli, "_start_logging", lambda *_: None)
-    path = run_task(Grid(), tmp_path / "a.zarr")
+    path = run_task(Grid(chunk_bytes=chunk_bytes), tmp_path / "a.zarr")
     assert cli.main(["verify", str(path)]) == 0
     for name in "count", "level":
         DAMAGE[damage](path / name / "c.1.0")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wavemake.core.slurm import THREADS_PER_GPU, Slurm
-from wavemake.core.task import Plan, Task
+from wavemake.core.task import Plan, ShardCost, Task
 
 _DRIVER_MB, _CPU_WORKER_MB, _GPU_WORKER_MB = 1500, 750, 3000
 _COPIES = 4  # inputs, working arrays, the result and its encoded form
@@ -21,7 +21,7 @@ def estimate(task: Task, plan: Plan, site: Slurm, gpu_required: bool, attempt: i
     gpus = min(site.gpus or 0, shards, math.ceil(shards / _SHARDS_PER_GPU) * growth) if wants_gpu else 0
     cpus = THREADS_PER_GPU * gpus or min(site.cpus, shards)
     whole, in_driver, in_shard = _bytes_held(plan)
-    cost = task.shard_cost(plan)
+    cost = task.shard_cost(plan) if plan.variables else ShardCost()  # empty until the inputs exist
     memory = _DRIVER_MB + (gpus * _GPU_WORKER_MB or cpus * _CPU_WORKER_MB)
     memory += math.ceil((_COPIES * in_driver + min(cpus, shards) * (cost.memory_bytes or _COPIES * in_shard)) / 1e6)
     seconds = math.ceil(shards / (gpus or cpus)) * cost.seconds + whole / _WRITTEN_BYTES_PER_SECOND

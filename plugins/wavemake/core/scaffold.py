@@ -19,11 +19,11 @@ if not workflow.configfiles:
 include: share_path("workflows/{name}.smk")
 
 
-# Your own rules go here, and their outputs below.
+# Add rules of your own at the end, and any outputs that no job asks for here.
 rule project:
     default_target: True
     input:
-        rules.all.input,
+        steps.targets(),
 """
 
 

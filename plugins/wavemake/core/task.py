@@ -36,6 +36,8 @@ class Variable:
     """Small: the shards' parts are joined at the end, which saves a file for each."""
     missing: int | None = None
     """The integer that stands for no value. xarray reads it as NaN."""
+    chunk_bytes: int = 4 * 2**20
+    """The most that one chunk holds."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,5 @@ class Job(Parameters):
     def targets(self) -> list[str]:
         """The stores, figures and exports that are wanted, relative to the job's folder."""
 
-    @abstractmethod
     def check(self) -> None:
         """Read enough of the input files to find their faults before any job starts."""

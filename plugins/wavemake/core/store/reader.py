@@ -24,10 +24,10 @@ def is_store(path: Path) -> bool:
 class Store:
     """Unlike a plain Zarr reader, it reports a missing chunk instead of filling it in."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         import zarr
 
-        self.path = path
+        self.path = Path(path)
         with reading(path, "a Zarr store"):
             self._group = zarr.open_group(path, mode="r")
             self.attrs: dict[str, Any] = dict(self._group.attrs)
