@@ -6,13 +6,15 @@ rule detector_digitise:
     input:
         steps.inputs("detector/{job}/raw/{recording}"),
     output:
-        store=directory("results/detector/{job}/raw/{recording}.zarr"),
+        store=update(directory("results/detector/{job}/raw/{recording}.zarr")),
     log:
         "logs/detector/{job}/raw/{recording}.log",
     wildcard_constraints:
         recording=r"shots|dark-\d",
     conda:
         steps.environment
+    resources:
+        **steps.resources("detector/{job}/raw/{recording}"),
     params:
         request=steps.request("detector/{job}/raw/{recording}"),
     shell:
@@ -23,11 +25,13 @@ rule detector_constants:
     input:
         steps.inputs("detector/{job}/constants"),
     output:
-        store=directory("results/detector/{job}/constants.zarr"),
+        store=update(directory("results/detector/{job}/constants.zarr")),
     log:
         "logs/detector/{job}/constants.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("detector/{job}/constants"),
     params:
         request=steps.request("detector/{job}/constants"),
     shell:
@@ -38,13 +42,15 @@ rule detector_correct:
     input:
         steps.inputs("detector/{job}/{run}/{store}"),
     output:
-        store=directory("results/detector/{job}/{run}/{store}.zarr"),
+        store=update(directory("results/detector/{job}/{run}/{store}.zarr")),
     log:
         "logs/detector/{job}/{run}/{store}.log",
     wildcard_constraints:
         store="corrected|scores",
     conda:
         steps.environment
+    resources:
+        **steps.resources("detector/{job}/{run}/{store}"),
     params:
         request=steps.request("detector/{job}/{run}/{store}"),
     shell:
@@ -55,11 +61,13 @@ rule detector_assemble:
     input:
         steps.inputs("detector/{job}/{run}/assembled"),
     output:
-        store=directory("results/detector/{job}/{run}/assembled.zarr"),
+        store=update(directory("results/detector/{job}/{run}/assembled.zarr")),
     log:
         "logs/detector/{job}/{run}/assembled.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("detector/{job}/{run}/assembled"),
     params:
         request=steps.request("detector/{job}/{run}/assembled"),
     shell:
@@ -70,11 +78,13 @@ rule detector_recovery:
     input:
         steps.inputs("detector/{job}/{run}/recovery"),
     output:
-        store=directory("results/detector/{job}/{run}/recovery.zarr"),
+        store=update(directory("results/detector/{job}/{run}/recovery.zarr")),
     log:
         "logs/detector/{job}/{run}/recovery.log",
     conda:
         steps.environment
+    resources:
+        **steps.resources("detector/{job}/{run}/recovery"),
     params:
         request=steps.request("detector/{job}/{run}/recovery"),
     shell:

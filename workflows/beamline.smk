@@ -1,4 +1,4 @@
-"""The diffraction and detector jobs of the files given by --configfile, or else of the example config."""
+# The diffraction and detector jobs of the files given by --configfile, or else of the example config.
 
 from wavemake import share_path
 
