@@ -2,9 +2,10 @@
 
 import os
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import psutil
@@ -18,10 +19,14 @@ type Array = Any
 """A NumPy or CuPy array."""
 
 
+def has_cuda_extra() -> bool:
+    return find_spec("cupy") is not None and find_spec("numba_cuda") is not None
+
+
 @cache
 def _gpu_census() -> tuple[int, str]:
     """How many GPUs can be used and, if none, why. Creates no CUDA context."""
-    if find_spec("cupy") is None or find_spec("numba_cuda") is None:
+    if not has_cuda_extra():
         return 0, "wavemake was installed without its cuda12 or cuda13 extra"
     try:
         import cupy
@@ -33,7 +38,7 @@ def _gpu_census() -> tuple[int, str]:
 
 def resolve_device(choice: DeviceChoice, *inputs: Array) -> Device:
     """The device to compute on. Asking for a missing GPU is an error."""
-    if choice not in get_args(DeviceChoice):
+    if choice not in ("auto", "cpu", "gpu"):
         raise InputError(f"device: expected auto, cpu or gpu, not {choice!r}")
     if choice == "cpu":
         return "cpu"
@@ -63,6 +68,12 @@ def describe_device(device: Device) -> str:
     return f"gpu ({cuda.runtime.getDeviceProperties(cuda.Device().id)['name'].decode()})"
 
 
+@cache
+def kernels_for(package: str, device: Device) -> ModuleType:
+    """A plugin's module of CPU or GPU scheduling."""
+    return import_module(f"{package}.kernels.{device}")
+
+
 def array_module(device: Device) -> ModuleType:
     if device == "cpu":
         return np
@@ -87,6 +98,15 @@ def to_device(array: Array, device: Device, dtype: Any = None) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     return transfers.download(array) if is_on_gpu(array) else np.asarray(array)
+
+
+def host_buffer(shape: tuple[int, ...], dtype: Any, device: Device) -> np.ndarray:
+    """An empty NumPy array that is quick to move to and from the device."""
+    if device == "cpu":
+        return np.empty(shape, dtype)
+    import cupyx
+
+    return cupyx.empty_pinned(shape, dtype)
 
 
 def release_memory(device: Device) -> None:

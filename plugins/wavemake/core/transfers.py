@@ -1,13 +1,16 @@
 """Large copies between host and GPU, at the speed of the bus."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 _PIECE_BYTES = 4 * 2**20
+_HOST_MEMORY = 1  # cudaMemoryTypeHost
 _THREADS = min(8, os.cpu_count() or 1)
 # Pinned memory cannot be swapped, and CuPy's pool rounds it up to a power of two.
 _LARGEST_PINNED_RESULT = 2**30
@@ -16,6 +19,33 @@ _LARGEST_PINNED_RESULT = 2**30
 @cache
 def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS)
+
+
+def _is_pinned(array: np.ndarray) -> bool:
+    """Whether the GPU can copy to and from it by itself."""
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    return array.flags.c_contiguous and runtime.pointerGetAttributes(array.ctypes.data).type == _HOST_MEMORY
+
+
+@contextmanager
+def uploading(array: Any) -> Iterator[Any]:
+    """The array on the GPU. Work queued inside need not wait for the copy of a pinned array; leaving does."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        yield array
+    elif array.nbytes > _PIECE_BYTES and _is_pinned(array):
+        result = cupy.empty(array.shape, array.dtype)
+        result.set(array)
+        copied = cupy.cuda.get_current_stream().record()
+        try:
+            yield result
+        finally:
+            copied.synchronize()
+    else:
+        yield upload(array, None)
 
 
 def upload(array: np.ndarray, dtype: Any = None) -> Any:
@@ -49,6 +79,6 @@ def upload(array: np.ndarray, dtype: Any = None) -> Any:
 def download(array: Any) -> np.ndarray:
     import cupyx
 
-    if _PIECE_BYTES < array.nbytes <= _LARGEST_PINNED_RESULT:
+    if _PIECE_BYTES // 16 < array.nbytes <= _LARGEST_PINNED_RESULT:
         return array.get(out=cupyx.empty_pinned(array.shape, array.dtype))
     return array.get()

@@ -43,7 +43,7 @@ def _float32_instruction(name: str) -> Any:
     return instruction
 
 
-_sqrt, _reciprocal, _exp2 = map(_float32_instruction, ("sqrt", "rcp", "ex2"))
+_sqrt, _reciprocal, _exp2, _sine = map(_float32_instruction, ("sqrt", "rcp", "ex2", "sin"))
 
 
 @intrinsic
@@ -78,12 +78,15 @@ _on_gpu(primitives.smaller, lambda a, b: min(a, b))
 _on_gpu(primitives.larger, lambda a, b: max(a, b))
 # Adding and removing 1.5 × 2^mantissa rounds at full rate; the rounding instruction runs at an eighth of it.
 _on_gpu(primitives.nearest, lambda x: x + _ROUNDER_64 - _ROUNDER_64, lambda x: x + _ROUNDER_32 - _ROUNDER_32)
+_on_gpu(primitives.floor, lambda x: cuda.libdevice.floor(x), lambda x: cuda.libdevice.floorf(x))
 _on_gpu(primitives.inverse_sqrt, lambda x: cuda.libdevice.rsqrt(x))
 _on_gpu(primitives.add_to, lambda values, index, amount: fetch_add(values, index, amount))
 _on_gpu(fetch_add, lambda values, index, amount: cuda.atomic.add(_array_at(values, index), 0, amount))
 _on_gpu(exchange, lambda values, index, new: cuda.atomic.exch(_array_at(values, index), 0, new))
 _on_gpu(primitives.quick_sqrt, lambda x: math.sqrt(x), lambda x: _sqrt(x))
 _on_gpu(primitives.quick_divide, lambda a, b: a / b, lambda a, b: a * _reciprocal(b))
+_on_gpu(primitives.has_quick_sine, lambda: True)
+_on_gpu(primitives.quick_sine, lambda angle: math.sin(angle), lambda angle: _sine(angle))
 _on_gpu(primitives.quick_exp, lambda x: math.exp(x), lambda x: _exp2(x * _LOG2_E))
 
 
@@ -91,6 +94,17 @@ _on_gpu(primitives.quick_exp, lambda x: math.exp(x), lambda x: _exp2(x * _LOG2_E
 def from_lane(value: Any, distance: int) -> Any:
     """The value of the thread whose number differs by the bit `distance`. Every thread of the block must call it."""
     return cuda.shfl_xor_sync(0xFFFFFFFF, value, distance)
+
+
+def same_type(model: Any, value: Any) -> Any:
+    """Keeps an int32 from growing to 64 bits, which take two shuffles."""
+    return value
+
+
+@overload(same_type, strict=False)
+def _same_type(model: Any, value: Any) -> Any:
+    kind = model
+    return lambda model, value: kind(value)
 
 
 @shared
@@ -101,7 +115,7 @@ def lane_sum(value: Any, lanes: int) -> Any:
     """
     for distance in (16, 8, 4, 2, 1):
         if distance < lanes:
-            value += from_lane(value, distance)
+            value = same_type(value, value + from_lane(value, distance))
     return value
 
 
