@@ -14,16 +14,19 @@ dependencies:
       - extra-geom==1.17.0
       - filelock==4.7.0
       - gemmi==0.7.5
+      - h5netcdf==1.9.0
       - h5py==3.16.0
       - lazy-loader==0.6
       - matplotlib==3.11.2
       - numba==0.68.1
       - numpy==2.4.6
+      - pandas==3.1.2
       - platformdirs==4.16.0
       - psutil==7.2.2
       - pydantic==2.14.4
       - pynrrd==1.1.3
       - pyyaml==6.0.5
+      - scipy==1.18.1
       - snakemake==9.27.2
       - xarray==2026.12.0
       - zarr==3.5.0

@@ -46,14 +46,29 @@ rule traveltime_figure:
         "wavemake plot {output.figure:q} {input.times:q} {input.model:q} --log {log:q}"
 
 
-rule traveltime_nrrd:
+rule traveltime_grids:
     input:
         store="results/traveltime/{job}/times.zarr",
     output:
-        field="results/traveltime/{job}/nrrd/{source}.nrrd",
+        folder=directory("results/traveltime/{job}/{format}"),
     log:
-        "logs/traveltime/{job}/nrrd/{source}.log",
+        "logs/traveltime/{job}/{format}.log",
+    wildcard_constraints:
+        format="nrrd|nonlinloc",
     conda:
         steps.environment
     shell:
-        "wavemake export nrrd {input.store:q} {output.field:q} --log {log:q}"
+        "wavemake export {wildcards.format} {input.store:q} {output.folder:q} --log {log:q}"
+
+
+rule traveltime_src_rec:
+    input:
+        store="results/traveltime/{job}/times.zarr",
+    output:
+        picks="results/traveltime/{job}/predicted.dat",
+    log:
+        "logs/traveltime/{job}/src_rec.log",
+    conda:
+        steps.environment
+    shell:
+        "wavemake export src_rec {input.store:q} {output.picks:q} --log {log:q}"

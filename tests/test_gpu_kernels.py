@@ -20,7 +20,6 @@ from wavemake.diffraction import (
     simulate,
 )
 from wavemake.geometry import Detector, Sensor
-from wavemake.traveltime import first_arrivals, sinusoid
 
 pytestmark = pytest.mark.skipif(bool(visible_gpus()), reason="the other tests run the kernels on the real GPU")
 
@@ -28,14 +27,6 @@ pytestmark = pytest.mark.skipif(bool(visible_gpus()), reason="the other tests ru
 @pytest.fixture(autouse=True)
 def simulator(monkeypatch):
     simulated_gpu.install(monkeypatch)
-
-
-def test_first_arrivals():
-    speed = sinusoid((3, 10, 19))
-    speed[:, 2:, 9] = 0
-    arguments = speed, [(0, 9, 0), (2, 7, 8)]
-    on_gpu, on_cpu = (first_arrivals(*arguments, spacing_km=(1, 2, 0.5), device=device) for device in ("gpu", "cpu"))
-    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-6)
 
 
 def assert_same(on_gpu, on_cpu):

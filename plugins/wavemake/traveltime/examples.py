@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wavemake.traveltime.grid import Grid
 from wavemake.traveltime.grid_files import write_nrrd
 
 
@@ -15,4 +16,4 @@ def write_example_model(path: Path) -> None:
     speed = 1.8 + 0.15 * z + 0.35 * layer
     speed[((x - 7.5) / 1.6) ** 2 + ((y - 4) / 2) ** 2 + ((z - 5) / 4) ** 4 < 1] = 5.5
     speed[(x - 4) ** 2 + ((y - 4) / 2) ** 2 + (z - 1.8) ** 2 < 0.4] = 0
-    write_nrrd(path, speed.astype(np.float32), np.full(3, step), np.zeros(3), "speed in km/s")
+    write_nrrd(path, speed.astype(np.float32), Grid(speed.shape, (0, 0, 0), (step,) * 3), "speed in km/s")

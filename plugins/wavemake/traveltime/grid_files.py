@@ -8,7 +8,7 @@ import numpy as np
 
 from wavemake.core.device import require_memory
 from wavemake.core.errors import InputError, reading
-from wavemake.traveltime.grid import check_shape
+from wavemake.traveltime.grid import Grid, check_shape
 
 _KM_PER_UNIT = {"km": 1, "m": 1e-3, "cm": 1e-5, "mm": 1e-6, "um": 1e-9, "microns": 1e-9}
 
@@ -72,13 +72,12 @@ def _placement(header: dict[str, np.ndarray], length_unit: str) -> tuple[np.ndar
     return (steps, origin) if count == 3 else (np.insert(steps, 1, abs(steps[1])), np.insert(origin, 1, 0))
 
 
-def write_nrrd(path: Path, values: np.ndarray, steps_km: np.ndarray, origin_km: np.ndarray, content: str) -> None:
-    """All in (z, y, x) order."""
+def write_nrrd(path: Path, values: np.ndarray, grid: Grid, content: str) -> None:
     header = {
         "space dimension": 3,
-        "space directions": np.diag(steps_km[::-1]),
-        "space origin": origin_km[::-1],
-        "space units": ["km"] * 3,
+        "space directions": np.diag(grid.steps[::-1]),
+        "space origin": np.array(grid.origin[::-1]),
+        "space units": list(grid.units[::-1]),
         "kinds": ["domain"] * 3,
         "content": content,
         "encoding": "raw",

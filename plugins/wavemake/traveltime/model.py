@@ -1,81 +1,226 @@
-"""A speed model's description, turned into numbers."""
+"""A speed model's description, turned into numbers on the solve grid."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wavemake.core.device import require_memory
-from wavemake.core.errors import InputError, about
-from wavemake.traveltime import patterns
-from wavemake.traveltime.grid import AXES, check_shape, check_speeds, describe_shape
-from wavemake.traveltime.grid_files import GridFile, read_grid
+from wavemake.core.errors import InputError, about, reading
+from wavemake.traveltime import nonlinloc, patterns, profiles, resampling, topography
+from wavemake.traveltime.grid import AXES, SPHERICAL_AXES, Grid, check_speeds, describe_shape
+from wavemake.traveltime.grid_files import read_grid
+from wavemake.traveltime.medium import ANISOTROPY, SPEED_NAMES, Medium, in_km_s, labelled_parts, medium_from
 from wavemake.traveltime.parameters import SpeedModel, Steps
+from wavemake.traveltime.profiles import Profile
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
-@dataclass(frozen=True)
-class Model:
-    speed: np.ndarray
-    """float32 km/s, (z, y, x)."""
-    steps_km: np.ndarray
-    origin_km: np.ndarray
+class _Given(NamedTuple):
+    """A file's arrays, by their names in a store, on its own coordinates."""
 
-    @property
-    def coordinates(self) -> dict[str, np.ndarray]:
-        parts = zip(AXES, self.origin_km, self.steps_km, self.speed.shape, strict=True)
-        return {axis: origin + step * np.arange(size) for axis, origin, step, size in parts}
+    arrays: dict[str, np.ndarray]
+    coordinates: list[np.ndarray]
+    spherical: bool
+    grid: Grid | None = None
+    """To solve on, if the coordinates do not tell."""
+    margin: float = 1e-3
+    projection: str = Medium.projection
 
 
-def build_model(description: SpeedModel) -> Model:
+def load_model(**description: Any) -> "xr.Dataset":
+    """A model for `travel_times`, from the keys that `model` has in a config.
+
+    >>> load_model(earth_model="ak135", grid={"z_km": [0, 30, 2], "x_km": [0, 9, 10]})["speed"].values[:, 0, 0]
+    array([5.8, 6.5], dtype=float32)
+    """
+    import xarray as xr
+
+    medium = build_model(SpeedModel.parse(description))
+    arrays, grid = medium.arrays(), medium.grid
+    units = {name: "1" if name in ANISOTROPY else "km/s" for name in arrays}
+    return xr.Dataset({name: (grid.axes, arrays[name], {"units": units[name]}) for name in arrays}, grid.coordinates)
+
+
+def build_model(description: SpeedModel, dtype: str = "float32") -> Medium:
     """The checked model. Errors name the field at fault."""
-    with about("file" if description.file else "shape"):
-        grid = _read(description, description.file) if description.file else _generate(description)
-    speed = grid.values
+    with about("grid"):
+        grid = description.grid.build() if description.grid else None
+        if grid:
+            _require_room(grid, dtype)
+    file = description.file
+    if description.layers or description.earth_model or (file and file.suffix.lower() in profiles.SUFFIXES):
+        medium = _layered(description, grid, dtype)
+    elif file:
+        with about("file"):
+            given = _read(description, file)
+            with about(file):
+                medium = _resampled(given, grid, dtype)
+    else:
+        medium = _generated(description, grid, dtype)
+    medium = _with_walls(description, _with_options(description, medium, dtype))
+    with about(f"file: {file}" if file else "sinusoid" if description.sinusoid else "xi, eta, zeta"):
+        medium.check()
+    return medium
+
+
+def _require_room(grid: Grid, dtype: str) -> None:
+    require_memory(np.dtype(dtype).itemsize * grid.size, "cpu", f"a grid of {describe_shape(grid.shape)}")
+
+
+def _layered(description: SpeedModel, grid: Grid | None, dtype: str) -> Medium:
+    if grid is None:
+        raise InputError("grid: is required for a model that varies with depth alone")
+    if description.earth_model:
+        profile = profiles.built_in(description.earth_model)
+    elif description.file:
+        with about("file"):
+            profile = profiles.read_profile(description.file, description.between_layers)
+    else:
+        depth, vp, vs = np.array([(a.depth_km, a.vp_km_s, a.vs_km_s) for a in description.layers or ()], float).T
+        with about("layers"):
+            speeds = {"P": vp} if np.isnan(vs).all() else {"P": vp, "S": vs}
+            profile = Profile.of_layers(depth, speeds, description.between_layers)
+    depths = grid.coordinates[grid.axes[0]]
+    columns = {phase: profile.on_nodes(depths, grid.steps[0], phase).astype(dtype) for phase in profile.speeds}
+    return Medium(grid, {phase: np.tile(v[:, None, None], (1, *grid.shape[1:])) for phase, v in columns.items()})
+
+
+def _generated(description: SpeedModel, grid: Grid | None, dtype: str) -> Medium:
+    if grid is None:
+        assert description.shape
+        with about("shape"):
+            grid = _placed(description, description.shape.zyx, np.ones(3), None)
+            _require_room(grid, dtype)
+    if wave := description.sinusoid:
+        speed = patterns.sinusoid(grid.shape, wave.mean_km_s, wave.amplitude_km_s)
+    elif cubes := description.checker:
+        speed = patterns.checker(grid.shape, cubes.block_nodes, cubes.even_km_s, cubes.odd_km_s)
+    else:
+        speed = np.full(grid.shape, description.constant_km_s, dtype)
+    return Medium(grid, {"P": speed.astype(dtype, copy=False)})
+
+
+def _placed(description: SpeedModel, shape: tuple[int, ...], steps: Any, origin: Any) -> Grid:
+    if spacing := description.spacing_km:
+        steps = spacing.zyx if isinstance(spacing, Steps) else (spacing,) * 3
+    origin = description.origin_km.zyx if description.origin_km else (0, 0, 0) if origin is None else origin
+    return Grid(shape, tuple(map(float, origin)), tuple(map(float, steps)))
+
+
+def _spread(description: SpeedModel, shape: tuple[int, ...]) -> Grid:
+    """For a file that does not say where its nodes are."""
+    if description.extent:
+        return Grid.spanning(description.extent.in_order((0, 0)), shape, description.extent.spherical)
+    if description.grid:
+        return Grid.spanning(description.grid.in_order((0, 0, 1)), shape, description.grid.spherical)
+    keys = (
+        "extent or grid" if description.file and description.file.suffix.lower() in (".h5", ".hdf5") else "spacing_km"
+    )
+    raise InputError(f"{description.file}: does not say where its nodes are; give {keys}")
+
+
+def _read(description: SpeedModel, file: Path) -> _Given:
+    suffix = file.suffix.lower()
+    if suffix in (".nc", ".nc4", ".zarr"):
+        import xarray as xr
+
+        with (
+            reading(file, "NetCDF or Zarr"),
+            xr.open_dataset(file, engine="zarr" if file.is_dir() else None) as dataset,
+        ):
+            require_memory(dataset.nbytes, "cpu", "reading it")
+            last = dataset.isel(iteration=-1) if "iteration" in dataset.dims else dataset
+            coordinates, spherical, arrays = labelled_parts(last, description.speed_unit)
+            projection = dataset.attrs.get("projection", Medium.projection)
+        return _Given(arrays, list(coordinates.values()), spherical, projection=projection)
+    if suffix in (".hdr", ".buf"):
+        own, speed, projection = nonlinloc.read_model(file)
+        centres = [positions + step / 2 for positions, step in zip(own.coordinates.values(), own.steps, strict=True)]
+        with about(file):
+            return _Given({"speed": in_km_s(speed, "km/s")}, centres, False, own, 0.501, projection)
+    if suffix in (".h5", ".hdf5"):
+        arrays = _read_tomoatt(file, description.speed_unit or "km/s")
+        own = _spread(description, arrays["speed"].shape)
+    elif suffix in (".npy", ".nrrd", ".nhdr"):
+        if not description.speed_unit:
+            raise InputError(f"{file}: does not name the unit of its speeds; give speed_unit: km/s or m/s")
+        values = read_grid(file, description.axes, "m" if description.speed_unit == "m/s" else "km")
+        require_memory(4 * values.values.size, "cpu", f"{file}")
+        with about(file):
+            arrays = {"speed": in_km_s(values.values, description.speed_unit)}
+        if description.extent or not (description.spacing_km or values.steps_km is not None):
+            own = _spread(description, values.values.shape)
+        else:
+            own = _placed(description, values.values.shape, values.steps_km, values.origin_km)
+    else:
+        raise InputError(f"{file}: expected .nc, .zarr, .npy, .nrrd, .nhdr, .h5, .hdr, .tvel, .nd or .csv")
+    return _Given(arrays, list(own.coordinates.values()), own.spherical, own)
+
+
+def _read_tomoatt(file: Path, unit: str) -> dict[str, np.ndarray]:
+    import h5py
+
+    with reading(file, "a TomoATT model"), h5py.File(file) as source:
+        if "vel" not in source or source["vel"].ndim != 3:
+            raise InputError(f"expected a 3-D dataset vel, found {', '.join(source)}")
+        require_memory(3 * source["vel"].nbytes, "cpu", "reading it")
+        arrays = {name: source[name][...][::-1] for name in ("vel", *ANISOTROPY) if name in source}
+        if len({values.shape for values in arrays.values()}) > 1:
+            raise InputError(f"{', '.join(arrays)} differ in shape")
+        return {"speed": in_km_s(arrays.pop("vel"), unit), **arrays}
+
+
+def _resampled(given: _Given, grid: Grid | None, dtype: str) -> Medium:
+    axes = SPHERICAL_AXES if given.spherical else AXES
+    grid = grid or given.grid or Grid.through(dict(zip(axes, given.coordinates, strict=True)), given.spherical)
+    if grid.spherical != given.spherical:
+        raise InputError(f"it lies over {', '.join(axes)}, and the grid over {', '.join(grid.axes)}")
+    indices = resampling.fractional_indices(given.coordinates, grid, given.margin)
+    pairs = zip(indices, given.coordinates, strict=True)
+    in_place = all(at.size == old.size and np.allclose(at, np.arange(at.size), 0, 1e-3) for at, old in pairs)
+    arrays = {}
+    for name, values in given.arrays.items():
+        with np.errstate(over="ignore"):  # reported as an infinite speed
+            arrays[name] = np.array(values, dtype, order="C")
+        if in_place:
+            continue
+        if name in ANISOTROPY:
+            arrays[name] = resampling.linear(arrays[name], indices)
+        else:
+            check_speeds(arrays[name])
+            arrays[name] = resampling.linear_in_slowness(arrays[name], indices)
+    return replace(medium_from(grid, arrays), projection=given.projection)
+
+
+def _with_options(description: SpeedModel, medium: Medium, dtype: str) -> Medium:
+    speeds, anisotropy = dict(medium.speeds), dict(medium.anisotropy)
+    if description.vp_vs:
+        speeds["S"] = medium.speed("P") / description.vp_vs
+    for name in ANISOTROPY:
+        if (value := getattr(description, name)) is not None:
+            anisotropy[name] = np.full(medium.grid.shape, value, dtype)
+    return replace(medium, speeds={p: speeds[p] for p in SPEED_NAMES if p in speeds}, anisotropy=anisotropy)
+
+
+def _with_walls(description: SpeedModel, medium: Medium) -> Medium:
+    walls, shape = [], medium.grid.shape
     if description.mask_file:
         with about("mask_file"):
             mask = read_grid(description.mask_file, description.axes).values
             with about(description.mask_file):
-                if mask.shape != speed.shape:
-                    raise InputError(
-                        f"has {describe_shape(mask.shape)}, but the model has {describe_shape(speed.shape)}"
-                    )
+                if mask.shape != shape:
+                    raise InputError(f"has {describe_shape(mask.shape)}, but the model has {describe_shape(shape)}")
                 if np.isnan(mask).any():
                     raise InputError("holds NaN; a mask is 0 at walls and any other number elsewhere")
-        speed[mask == 0] = 0
-    with about(f"file: {description.file}" if description.file else "sinusoid"):
-        check_speeds(speed)
-
-    steps, spacing = grid.steps_km, description.spacing_km
-    if spacing is not None:
-        steps = np.array(spacing.zyx) if isinstance(spacing, Steps) else np.full(3, spacing)
-    if steps is None:
-        raise InputError(
-            f"spacing_km: is required, because {description.file} does not say how far apart its nodes are"
-        )
-    origin = np.array(description.origin_km.zyx) if description.origin_km else grid.origin_km
-    return Model(speed, steps, np.zeros(3) if origin is None else origin)
-
-
-def _read(description: SpeedModel, file: Path) -> GridFile:
-    in_metres = description.speed_unit == "m/s"
-    grid = read_grid(file, description.axes, "m" if in_metres else "km")
-    require_memory(4 * grid.values.size, "cpu", f"{file}")
-    with np.errstate(over="ignore"):  # reported as an infinite speed
-        speed = np.array(grid.values, np.float32, order="C")
-    if in_metres:
-        speed /= 1000
-    return GridFile(speed, grid.steps_km, grid.origin_km)
-
-
-def _generate(description: SpeedModel) -> GridFile:
-    assert description.shape
-    shape = description.shape.zyx
-    check_shape(shape)
-    require_memory(4 * int(np.prod(shape)), "cpu", f"a grid of {describe_shape(shape)}")
-    if wave := description.sinusoid:
-        speed = patterns.sinusoid(shape, wave.mean_km_s, wave.amplitude_km_s)
-    elif cubes := description.checker:
-        speed = patterns.checker(shape, cubes.block_nodes, cubes.even_km_s, cubes.odd_km_s)
-    else:
-        speed = np.full(shape, description.constant_km_s, np.float32)
-    return GridFile(speed, np.ones(3))
+        walls.append(mask == 0)
+    if description.topography_file:
+        with about("topography_file"):
+            walls.append(topography.air(description.topography_file, medium.grid))
+    for wall in walls:
+        for speed in medium.speeds.values():
+            speed[wall] = 0
+    return medium.without_zero_terms()

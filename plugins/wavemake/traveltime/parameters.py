@@ -1,10 +1,13 @@
-"""What a user says about a speed model and its sources."""
+"""What a user says about a speed model, its sources and its survey."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from wavemake.core.parameters import Count, InputPath, NonNegative, Parameters, Positive
+from wavemake.traveltime.grid import Grid
+
+EarthModel = Literal["ak135", "iasp91"]
 
 
 class Xyz[T](Parameters):
@@ -49,38 +52,150 @@ class Checker(Parameters):
     odd_km_s: NonNegative = 1
 
 
+class Layer(Parameters):
+    depth_km: float
+    """Of its top."""
+    vp_km_s: NonNegative
+    vs_km_s: NonNegative | None = None
+
+
+class Axes[T](Parameters):
+    """Either z, y and x, with z down, or depth, lat and lon."""
+
+    z_km: T | None = None
+    y_km: T | None = None
+    x_km: T | None = None
+    depth_km: T | None = None
+    lat_deg: T | None = None
+    lon_deg: T | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        given = {name for name, value in self if value is not None}
+        if not (given <= {"z_km", "y_km", "x_km"} and len(given) > 1) and given != {"depth_km", "lat_deg", "lon_deg"}:
+            raise ValueError("give depth_km, lat_deg and lon_deg; or two or three of z_km, y_km and x_km")
+        return self
+
+    @property
+    def spherical(self) -> bool:
+        return self.lat_deg is not None
+
+    def in_order(self, missing: T) -> list[T]:
+        values = (self.depth_km, self.lat_deg, self.lon_deg) if self.spherical else (self.z_km, self.y_km, self.x_km)
+        return [missing if value is None else value for value in values]
+
+
+class SolveGrid(Axes[tuple[float, float, Count]]):
+    """[first, last, number of nodes] on each axis: depth, lat and lon; or two or three of z (down), y and x."""
+
+    def build(self) -> Grid:
+        ranges = self.in_order((0, 0, 1))
+        return Grid.spanning(ranges, [count for _, _, count in ranges], self.spherical)
+
+
+class Extent(Axes[tuple[float, float]]):
+    """[least, greatest] on each axis."""
+
+
+class Place(Axes[float]):
+    """A point: depth, lat and lon; or z (down), y and x, which are 0 if left out."""
+
+
 class SpeedModel(Parameters):
-    """Speeds on the nodes of a Cartesian grid: a `file`, or a `shape` with one of the three built-in maps."""
+    """Speeds from a `file`, `layers`, an `earth_model`, or one of the three built-in maps."""
 
     file: InputPath | None = None
-    """A 2-D or 3-D `.nrrd`, `.nhdr` or `.npy` file. Speed 0 is a wall."""
-    speed_unit: Literal["km/s", "m/s"] | None = None
-    """Of the file; required with it."""
-    axes: Literal["zyx", "xyz", "zx", "xz", "yx", "xy"] | None = None
-    """A `.npy` array's axes, first to last. By default zyx, or zx in 2-D. In NRRD, x varies fastest."""
+    """`.nc`, `.zarr`, `.npy`, NRRD, TomoATT (`.h5`), NonLinLoc (`.hdr`), `.tvel`, `.nd`, or layers (`.csv`)."""
+    layers: list[Layer] | None = Field(None, min_length=1)
+    earth_model: EarthModel | None = None
     constant_km_s: Positive | None = None
     sinusoid: Sinusoid | None = None
     checker: Checker | None = None
+    grid: SolveGrid | None = None
+    """The nodes to solve on; the model is resampled onto them. By default the file's own."""
     shape: GridShape | None = None
+    """For a built-in map without a `grid`."""
+    speed_unit: Literal["km/s", "m/s"] | None = None
+    """Required for `.npy` and NRRD, and for NetCDF or Zarr speeds without `units`."""
+    axes: Literal["zyx", "xyz", "zx", "xz", "yx", "xy"] | None = None
+    """A `.npy` array's axes, first to last. By default zyx, or zx in 2-D. In NRRD, x varies fastest."""
     spacing_km: Positive | Steps | None = None
-    """By default an NRRD file's own, and 1 for a built-in map."""
+    """Of a `.npy` or NRRD file, or a `shape`. By default an NRRD file's own, and 1 for a `shape`."""
     origin_km: Position | None = None
-    """Of node (0, 0, 0). By default an NRRD file's own, or 0."""
+    """Of node (0, 0, 0) of these. By default an NRRD file's own, or 0."""
+    extent: Extent | None = None
+    """What a TomoATT or `.npy` file covers. By default the same as `grid`."""
+    between_layers: Literal["constant", "linear"] = "constant"
+    """For `layers` and a `.csv` file."""
+    vp_vs: Annotated[float, Field(gt=1)] | None = None
+    """Gives S speeds from the P speeds."""
+    xi: float | None = None
+    """Uniform anisotropy, in place of a file's. The fast axis is atan2(eta, xi) / 2 anticlockwise from east."""
+    eta: float | None = None
+    zeta: float | None = None
+    """The vertical speed is sqrt(1 + 2 zeta) times the mean horizontal one."""
     mask_file: InputPath | None = None
-    """A grid of the same shape that is 0 at further walls."""
+    """A `.npy` or NRRD grid of the solve grid's shape that is 0 at further walls."""
+    topography_file: InputPath | None = None
+    """Surface elevations, as a CSV of points or a NetCDF or Zarr grid. Nodes a step or more above them are walls."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        self.require_one_of("file", "constant_km_s", "sinusoid", "checker")
-        if self.file and not self.speed_unit:
-            raise ValueError("give the file's speed_unit: km/s or m/s")
-        if bool(self.file) == bool(self.shape):
-            raise ValueError("a built-in map needs a shape, and a file has its own")
+        self.require_one_of("file", "layers", "earth_model", "constant_km_s", "sinusoid", "checker")
+        if self.constant_km_s or self.sinusoid or self.checker:
+            self.require_one_of("shape", "grid")
+        elif self.shape:
+            raise ValueError("shape is for a built-in map; give a grid")
+        if self.layers and len({layer.vs_km_s is None for layer in self.layers}) > 1:
+            raise ValueError("give vs_km_s for all layers or for none")
         return self
 
 
-class Source(Parameters):
-    """One field of times."""
+class Seed(Node):
+    """A node's indices, from 0."""
 
-    seeds: list[Node] = Field(min_length=1)
-    """The nodes at which time is 0. Each node gets the earliest arrival from any of them."""
+    time_s: float = 0
+
+
+class Source(Parameters):
+    """One field of times, from a point or from nodes."""
+
+    position: Place | None = None
+    seeds: list[Seed] | None = Field(None, min_length=1)
+    """Each node of the grid gets the earliest arrival from any of them."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        self.require_one_of("position", "seeds")
+        return self
+
+
+class SurveyFiles(Parameters):
+    """Stations, events and picks."""
+
+    stations: InputPath | None = None
+    """CSV or StationXML."""
+    events: InputPath | None = None
+    """CSV or QuakeML."""
+    picks: InputPath | None = None
+    """`.csv`; QuakeML, which also gives the events; or `src_rec`, which gives events and stations too."""
+    distance_column: bool = False
+    """True for the older `src_rec` layout, which has a distance between phase and time."""
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if not (self.stations or self.events or self.picks):
+            raise ValueError("give stations, events or picks")
+        return self
+
+
+class Solving(Parameters):
+    """What travel-time and tomography jobs have in common."""
+
+    phases: list[Literal["P", "S"]] | None = Field(None, min_length=1)
+    """By default those of the picks, or P."""
+    order: Literal[1, 2, 3] | None = None
+    """By default 2 for a smooth model, 3 for one with kinks or jumps, and 1 for seeds."""
+    precision: Literal["float32", "float64"] = "float32"
+    teleseismic: EarthModel | InputPath | None = Field(None, union_mode="left_to_right")
+    """A 1-D Earth, built in or as a `.tvel` or `.nd` file. With it, events may lie outside the grid."""

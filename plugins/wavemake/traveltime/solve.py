@@ -1,14 +1,15 @@
-"""First arrivals from arrays."""
+"""Times and rays from arrays."""
 
-import math
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from wavemake.core.device import (
     Array,
+    Device,
     DeviceChoice,
     array_module,
     is_on_gpu,
@@ -17,28 +18,37 @@ from wavemake.core.device import (
     to_device,
     to_host,
 )
-from wavemake.core.errors import InputError
-from wavemake.traveltime.grid import AXES, check_off_walls, check_shape, check_speeds, checked_seeds, describe_shape
-from wavemake.traveltime.kernels.tile import Field, tile_counts, tiles_near
+from wavemake.core.errors import InputError, about
+from wavemake.traveltime import rays
+from wavemake.traveltime.grid import Grid, check_off_walls, check_speeds, checked_seeds, describe_shape, flat_index
+from wavemake.traveltime.kernels.plain import Plain
+from wavemake.traveltime.kernels.tile import layout_of, tiles_near
+from wavemake.traveltime.medium import Medium, labelled_parts, medium_from
+from wavemake.traveltime.profiles import built_in
+from wavemake.traveltime.shots import Engine, Shot
+from wavemake.traveltime.sources import Seeds
 
-_LARGEST_STEP_RATIO = 1e4
+type Spacing = float | tuple[float, float, float] | None
 
 
 def first_arrivals(
     speed: Array,
     seeds: ArrayLike,
     *,
-    spacing_km: float | tuple[float, float, float] | None = None,
+    start_times_s: ArrayLike | None = None,
+    spacing_km: Spacing = None,
     mask: Array | None = None,
+    order: int = 1,
+    dtype: DTypeLike = np.float32,
     device: DeviceChoice = "auto",
     keep_on_gpu: bool = False,
 ) -> xr.DataArray:
-    """The earliest arrival from any seed at every node, in seconds, by the first-order upwind scheme.
+    """The earliest arrival from any seed node at every node, in seconds. For point sources see `travel_times`.
 
     Args:
-        speed: km/s at the nodes, ordered (z, y, x). 0 is a wall. A DataArray is taken by its
-            dimension names, and its coordinates give the spacing.
-        seeds: Indices (z, y, x) of the nodes where time is 0.
+        speed: km/s at the nodes, ordered (z, y, x); 0 is a wall. Or an xarray model, as for `travel_times`.
+        seeds: Indices (z, y, x) of the nodes that waves start from.
+        start_times_s: One for each seed; 0 if not given.
         spacing_km: One step, or (z, y, x) steps. 1 for a plain array if not given.
         mask: Zero or False at further walls.
         keep_on_gpu: Return CuPy data, as CuPy input also does.
@@ -48,60 +58,184 @@ def first_arrivals(
     >>> first_arrivals(np.full((1, 1, 4), 2.0), [(0, 0, 0)]).values.ravel().round(5)
     array([0. , 0.5, 1. , 1.5], dtype=float32)
     """
-    speed, positions, steps = _grid_of(speed, spacing_km)
-    nodes = checked_seeds(seeds, speed.shape)
-    keep_on_gpu = keep_on_gpu or is_on_gpu(speed)
-    where = resolve_device(device, speed)
-    xp = array_module(where)
-    require_memory(8 * speed.size, where, f"a grid of {describe_shape(speed.shape)}")
-    speed = to_device(speed, where, np.float32)
-    if mask is not None:
-        mask = mask.transpose(*AXES).data if isinstance(mask, xr.DataArray) else mask
-        if mask.shape != speed.shape:
-            raise InputError(f"mask: its shape {mask.shape} is not the speed's {speed.shape}")
-        speed = xp.where(to_device(mask != 0, where), speed, np.float32(0))
-    time = xp.empty(speed.shape, np.float32)
-    wz, wy, wx = ((steps.min() / steps) ** 2).astype(np.float32)
-    field = Field(
-        time.ravel(), speed.ravel(), speed.shape, tile_counts(speed.shape), np.float32(1 / steps.min()), (wz, wy, wx)
-    )
-    kernels = import_module(f"wavemake.traveltime.kernels.{where}")
-    finish = kernels.solve(field, np.ravel_multi_index(tuple(nodes.T), speed.shape), tiles_near(nodes, speed.shape))
-    coordinates = {axis: xr.Variable(axis, positions[axis], {"units": "km"}) for axis in AXES}
-    result = xr.DataArray(time, coordinates, AXES, "time", {"units": "s"})  # while a GPU works
-    if not finish():
-        check_speeds(speed)
-        check_off_walls(nodes, speed)
-    if not keep_on_gpu:
-        result.data = to_host(time)
+    medium, where, on_gpu = _medium(speed, spacing_km, mask, device)
+    nodes = checked_seeds(seeds, medium.grid.shape)
+    times = np.zeros(len(nodes)) if start_times_s is None else np.atleast_1d(to_host(start_times_s)).astype(float)
+    if times.shape != (len(nodes),) or not np.isfinite(times).all():
+        raise InputError(f"start_times_s: expected a finite time for each of the {len(nodes)} seeds")
+    result = seeded_times(medium, "P", Seeds(nodes, times), where, order, dtype)
+    if not (keep_on_gpu or on_gpu):
+        result.data = to_host(result.data)
     return result
 
 
-def _grid_of(speed: Array, spacing_km: ArrayLike | None) -> tuple[Array, dict[str, np.ndarray], np.ndarray]:
-    """The bare array, its coordinates, and its steps."""
-    positions: dict[str, np.ndarray] = {}
-    if isinstance(speed, xr.DataArray):
-        if set(speed.dims) != set(AXES):
-            raise InputError(f"speed: expected dimensions z, y and x, got {speed.dims}")
-        if spacing_km is None:
-            positions = {axis: speed[axis].values for axis in AXES}
-        speed = speed.transpose(*AXES).data
-    speed = speed if is_on_gpu(speed) else np.asarray(speed)
-    check_shape(speed.shape)
-    if positions:
-        steps = np.array([_even_step(axis, positions[axis]) for axis in AXES])
+def seeded_times(medium: Medium, phase: str, seeds: Seeds, device: Device, order: int, dtype: Any) -> xr.DataArray:
+    """Its data stay on the device."""
+    grid = medium.grid
+    if order != 1 or grid.spherical or medium.anisotropy or seeds.times.any() or np.dtype(dtype) != np.float32:
+        solver = Engine(medium, device, order=order, dtype=dtype).solver(phase)
+        return _labelled(solver.solve([seeds]).into_times()[0], grid)
+    require_memory(8 * grid.size, device, f"a grid of {describe_shape(grid.shape)}")
+    speed, time = to_device(medium.speed(phase), device, np.float32), array_module(device).empty(grid.shape, np.float32)
+    steps, layout, nodes = np.abs(grid.steps_km(0, 0)), layout_of(grid.shape), flat_index(seeds.nodes, grid.shape)
+    wz, wy, wx = ((steps.min() / steps) ** 2).astype(np.float32)
+    plain = Plain(time.ravel(), layout, speed.ravel(), np.float32(1 / steps.min()), (wz, wy, wx))
+    finish = import_module(f"wavemake.traveltime.kernels.{device}").spread(plain, nodes, tiles_near(nodes, layout))
+    result = _labelled(time, grid)  # while a GPU works
+    if not finish():
+        check_speeds(speed)
+        check_off_walls(seeds.nodes, speed)
+    return result
+
+
+def travel_times(
+    model: Array,
+    sources: ArrayLike,
+    *,
+    phase: str = "P",
+    spacing_km: Spacing = None,
+    mask: Array | None = None,
+    teleseismic: str | None = None,
+    order: int | None = None,
+    dtype: DTypeLike = np.float32,
+    device: DeviceChoice = "auto",
+    keep_on_gpu: bool = False,
+) -> xr.DataArray:
+    """A table of first arrivals for each point source, in seconds.
+
+    Args:
+        model: A DataArray of speeds, or a Dataset with `vp` (or `speed`) and perhaps `vs`, `xi`, `eta` and `zeta`,
+            over (depth, lat, lon) or (z, y, x), or two of them. Or a plain (z, y, x) array, whose first node is at 0.
+            Speeds are in km/s unless their `units` say m/s. 0 is a wall.
+        sources: (depth, lat, lon) or (z, y, x) of each, in km and degrees.
+        teleseismic: `ak135` or `iasp91`, to carry the waves of sources outside the grid to its faces.
+        order: 1, 2 or 3. By default 2 for a smooth model, and 3 for one with kinks or jumps.
+
+    The other arguments are those of `first_arrivals`.
+
+    >>> travel_times(np.full((1, 1, 4), 2.0), [(0, 0, 0.5)]).values.ravel().round(5)
+    array([0.25, 0.25, 0.75, 1.25], dtype=float32)
+    """
+    medium, where, on_gpu = _medium(model, spacing_km, mask, device)
+    engine, shots = _engine(medium, where, sources, phase, teleseismic, order=order, dtype=dtype)
+    home: Device = where if keep_on_gpu or on_gpu else "cpu"
+    n_bytes = len(shots) * medium.grid.size * np.dtype(dtype).itemsize
+    require_memory(n_bytes, home, f"holding {len(shots)} tables at once")
+    tables = None
+    for numbers, fields in engine.solve(shots):
+        times = to_device(fields.into_times(), home)
+        if len(numbers) == len(shots):
+            return _labelled(times, medium.grid)
+        tables = array_module(home).empty((len(shots), *times.shape[1:]), dtype) if tables is None else tables
+        tables[numbers.start : numbers.stop] = times
+    return _labelled(tables, medium.grid)
+
+
+def arrival_times(
+    model: Array,
+    sources: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    angles: bool = False,
+    phase: str = "P",
+    spacing_km: Spacing = None,
+    mask: Array | None = None,
+    teleseismic: str | None = None,
+    order: int | None = None,
+    dtype: DTypeLike = np.float32,
+    device: DeviceChoice = "auto",
+) -> xr.Dataset:
+    """`time (source, receiver)`, solved from whichever are fewer, and without keeping any table.
+
+    `angles` adds each ray's `takeoff` from straight down and `azimuth` at its source; it is then solved from the
+    receivers. The other arguments are those of `travel_times`.
+    """
+    medium, where, _ = _medium(model, spacing_km, mask, device)
+    engine, shots = _engine(medium, where, sources, phase, teleseismic, order=order, dtype=dtype)
+    targets, distant = medium.grid.locate(receivers, "receiver"), any(shot.distant for shot in shots)
+    if angles and distant:
+        raise InputError("angles: there are none for sources outside the grid")
+    swapped = angles or (len(targets) < len(shots) and not distant)
+    if swapped:
+        shots = [Shot(f"receiver {n}", phase, place) for n, place in enumerate(medium.grid.positions(targets))]
+        targets = medium.grid.locate(sources, "source")
+    found = np.empty((3, len(shots), len(targets)))
+    for numbers, fields in engine.solve(shots):
+        indices = np.tile(targets, (len(numbers), 1))
+        time, gradient, *_ = fields.read(np.repeat(np.arange(len(numbers)), len(targets)), indices)
+        found[:, numbers] = np.reshape([time, *rays.angles(fields, indices, gradient)], (3, len(numbers), -1))
+    units = {"time": "s"} | ({"takeoff": "degrees", "azimuth": "degrees"} if angles else {})
+    parts = zip(units.items(), found.transpose(0, 2, 1) if swapped else found, strict=False)
+    return xr.Dataset({name: (("source", "receiver"), values, {"units": unit}) for (name, unit), values in parts})
+
+
+def ray_paths(
+    model: Array,
+    source: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    phase: str = "P",
+    spacing_km: Spacing = None,
+    mask: Array | None = None,
+    teleseismic: str | None = None,
+    order: int | None = None,
+    device: DeviceChoice = "auto",
+) -> xr.Dataset:
+    """The coordinates `(receiver, point)` of rays from one source, or from where its wave enters the grid.
+
+    A receiver that no wave reaches has NaN. The other arguments are those of `travel_times`.
+    """
+    medium, where, _ = _medium(model, spacing_km, mask, device)
+    grid, (engine, shots) = medium.grid, _engine(medium, where, source, phase, teleseismic, order=order)
+    if len(shots) != 1:
+        raise InputError("source: expected one position")
+    targets = grid.locate(receivers, "receiver")
+    traced = rays.trace(next(engine.solve(shots))[1], np.zeros(len(targets), int), targets)
+    points = grid.positions(rays.evenly(traced, max(2, *map(len, traced))))[:, ::-1]
+    parts = zip(grid.axes, np.moveaxis(points, -1, 0), grid.units, strict=True)
+    return xr.Dataset({axis: (("receiver", "point"), values, {"units": unit}) for axis, values, unit in parts})
+
+
+def _engine(
+    medium: Medium, device: Device, sources: ArrayLike, phase: str, teleseismic: str | None, **options: Any
+) -> tuple[Engine, list[Shot]]:
+    places = np.atleast_2d(to_host(sources)).astype(float)
+    if places.ndim != 2 or places.shape[1] != 3 or not places.size or not np.isfinite(places).all():
+        raise InputError(f"sources: expected one or more finite positions ({', '.join(medium.grid.axes)})")
+    if not teleseismic:
+        medium.grid.locate(places, "source")
+    inside = medium.grid.contains(places)
+    shots = [Shot(str(number), phase, place, not inside[number]) for number, place in enumerate(places)]
+    return Engine(medium, device, built_in(teleseismic) if teleseismic else None, **options), shots
+
+
+def _medium(model: Array, spacing_km: Spacing, mask: Array | None, device: DeviceChoice) -> tuple[Medium, Device, bool]:
+    """With the device to solve on, and whether the model is on a GPU."""
+    grid = None
+    if isinstance(model, xr.DataArray | xr.Dataset):
+        with about("model"):
+            coordinates, spherical, arrays = labelled_parts(model, "km/s")
+            grid = Grid.through(coordinates, spherical) if spacing_km is None or spherical else None
     else:
-        steps = np.full(3, 1.0 if spacing_km is None else spacing_km, float)
-        positions = {axis: np.arange(n) * step for axis, n, step in zip(AXES, speed.shape, steps, strict=True)}
-    used = steps[np.array(speed.shape) > 1] if speed.size > 1 else np.ones(1)
-    if not (0 < used.max() < math.inf and used.max() <= _LARGEST_STEP_RATIO * used.min()):
-        raise InputError(f"spacing_km: steps must be positive and within a factor of 10,000, got {steps}")
-    steps[np.array(speed.shape) == 1] = used.min()  # no wave travels along such an axis
-    return speed, positions, steps
+        arrays = {"speed": model if is_on_gpu(model) else np.asarray(model)}
+    first = next(iter(arrays.values()))
+    if grid is None:
+        grid = Grid(first.shape, (0.0,) * 3, tuple(np.full(3, 1.0 if spacing_km is None else spacing_km).tolist()))
+        if min(grid.steps) < 0:
+            raise InputError(f"spacing_km: steps must be positive, got {spacing_km}")
+    medium, where = medium_from(grid, arrays), resolve_device(device, first)
+    if mask is not None:
+        if isinstance(mask, xr.DataArray):
+            mask = mask.variable.set_dims(grid.axes).data
+        if mask.shape != grid.shape:
+            raise InputError(f"mask: its shape {mask.shape} is not the speed's {grid.shape}")
+        is_open, xp = to_device(mask != 0, where), array_module(where)
+        speeds = {phase: xp.where(is_open, to_device(speed, where), 0) for phase, speed in medium.speeds.items()}
+        medium = Medium(grid, speeds, medium.anisotropy)
+    return medium.without_zero_terms(), where, is_on_gpu(first)
 
 
-def _even_step(axis: str, positions: np.ndarray) -> float:
-    step = (positions[-1] - positions[0]) / max(positions.size - 1, 1)
-    if not np.allclose(np.diff(positions), step, rtol=1e-3, atol=0):
-        raise InputError(f"speed: the {axis} coordinate is not evenly spaced")
-    return abs(float(step))
+def _labelled(times: Array, grid: Grid) -> xr.DataArray:
+    parts = zip(grid.coordinates.items(), grid.units, strict=True)
+    coordinates = {axis: xr.Variable(axis, positions, {"units": unit}) for (axis, positions), unit in parts}
+    return xr.DataArray(times, coordinates, ("source", *grid.axes)[-times.ndim :], "time", {"units": "s"})

@@ -1,86 +1,175 @@
 """The workflow's steps: model, then times."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
-from wavemake.core.device import Device, to_device, to_host
+from wavemake.core.device import Device, to_host
 from wavemake.core.errors import about
-from wavemake.core.parameters import InputPath, Name
+from wavemake.core.parameters import InputPath
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Shard, Task, Values, Variable
-from wavemake.traveltime.grid import AXES, check_off_walls, checked_seeds
+from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, Variable
+from wavemake.traveltime import rays, stores
+from wavemake.traveltime.grid import AXES, Grid
 from wavemake.traveltime.model import build_model
-from wavemake.traveltime.parameters import Source, SpeedModel
+from wavemake.traveltime.parameters import SpeedModel
+from wavemake.traveltime.paths import Work
+from wavemake.traveltime.profiles import earth_of
+from wavemake.traveltime.request import Request
+from wavemake.traveltime.shots import Engine, Shot
+from wavemake.traveltime.sources import Seeds
 
-_COORDINATES = {axis: Variable((axis,), "float64", "km", f"{axis} of the nodes") for axis in AXES}
-_SHARD_BYTES = 64 * 2**20
+if TYPE_CHECKING:
+    from wavemake.traveltime.solver import Fields
+
+_SHARD_NODES = 2**24
+_LEAST_SHARDS = 16
+_RAY_POINTS = 101
+_FAN_RAYS = 24
 
 
 class BuildModel(Task):
-    """`model.zarr`: the checked speeds, with the mask applied."""
+    """`model.zarr`: the checked model on the solve grid. On a sphere, (depth, lat, lon) stand for (z, y, x)."""
 
     model: SpeedModel
+    precision: Literal["float32", "float64"] = "float32"
 
     accelerated: ClassVar = False
-    variables: ClassVar = {"speed": Variable(AXES, "float32", "km/s", "speed; 0 is a wall"), **_COORDINATES}
+    variables: ClassVar = stores.medium_variables(AXES) | stores.grid_variables(AXES)
 
     def plan(self) -> Plan:
         # Checking the speeds means reading them all, which leaves nothing for a worker to do.
         with about("model", joiner="."):
-            model = build_model(self.model)
-        known = {"speed": model.speed, **model.coordinates}
-        sizes = dict(zip(AXES, model.speed.shape, strict=True))
-        return Plan(sizes, self.variables, known=known, attrs={"steps_zyx_km": model.steps_km.tolist()})
+            medium = build_model(self.model, self.precision)
+        grid, known = medium.grid, medium.arrays() | medium.grid.coordinates
+        variables = stores.medium_variables(grid.axes, self.precision) | stores.grid_variables(grid.axes)
+        sizes = dict(zip(grid.axes, grid.shape, strict=True))
+        return Plan(sizes, {name: variables[name] for name in known}, known=known, attrs=stores.grid_attrs(medium))
 
     def compute(self, shard: Shard) -> Values:
         return {}
 
 
-class SolveTimes(Task):
-    """`times.zarr`: a field of first arrivals for each source."""
-
-    model: InputPath
-    sources: dict[Name, Source] = Field(min_length=1)
-
-    variables: ClassVar = {
-        "time": Variable(("source", *AXES), "float32", "s", "first arrival; infinite if none", compress=False),
-        "source": Variable(("source",), "str", "1", "the source's name"),
-        **_COORDINATES,
-        "seed_source": Variable(("seed",), "int32", "1", "the position along `source` of each seed's source"),
-        "seed_node": Variable(("seed", "zyx"), "int32", "1", "each seed's node"),
+def _variables(axes: tuple[str, ...], dtype: str = "float32") -> dict[str, Variable]:
+    return {
+        "time": Variable(("source", *axes), dtype, "s", "first arrival; infinite if none", compress=False),
+        **stores.grid_variables(axes),
+        "source": Variable(("source",), "str", "1", "its name; NAME.PHASE if there are S waves"),
+        "source_name": Variable(("source",), "str", "1", "the name alone", coordinate=True),
+        "source_phase": Variable(("source",), "str", "1", "P or S", coordinate=True),
+        **stores.position_variables("source", ("source",), axes, "the source, or its first seed"),
+        **stores.position_variables("fan", ("fan", "ray_point"), axes, "some rays of the first source"),
+        **stores.survey_variables(axes),
+        "predicted": Variable(("pick",), "float64", "s", "as `observed`, in the model; infinite if no wave arrives"),
+        "residual": Variable(("pick",), "float64", "s", "observed - predicted"),
+        "takeoff": Variable(("pick",), "float64", "degrees", "at the event, from straight down; NaN if teleseismic"),
+        "azimuth": Variable(("pick",), "float64", "degrees", "at the event, clockwise from north"),
+        **stores.position_variables("ray", ("pick", "ray_point"), axes, "the ray, from event to station"),
     }
 
-    def plan(self) -> Plan:
-        model = Store(self.model)
-        shape = model.array("speed").shape
-        seeds = checked_sources(self.sources, shape)
-        known: dict[str, Any] = {
-            "source": list(self.sources),
-            **{axis: model.read(axis) for axis in AXES},
-            "seed_source": np.repeat(np.arange(len(seeds)), [len(nodes) for nodes in seeds]),
-            "seed_node": np.concatenate(seeds),
-        }
-        sizes = {"source": len(seeds), **dict(zip(AXES, shape, strict=True)), "seed": None, "zyx": 3}
-        per_shard = max(min(_SHARD_BYTES // (4 * int(np.prod(shape))), len(seeds) // 32), 1)
-        return Plan(sizes, self.variables, {"source": per_shard}, known, {"steps_zyx_km": model.attrs["steps_zyx_km"]})
 
-    def prepare(self, device: Device) -> Any:
-        model = Store(self.model)
-        return to_device(model.read("speed"), device), tuple(np.abs(model.attrs["steps_zyx_km"]))
+@dataclass(frozen=True)
+class _TimesPlan(Plan):
+    paths: Any = None
+
+
+class SolveTimes(Task, Request):
+    """`times.zarr`: tables and predicted times. On a sphere, (depth, lat, lon) stand for (z, y, x), in names too."""
+
+    model: InputPath
+
+    revision: ClassVar = 2
+    variables: ClassVar = _variables(AXES)
+
+    def plan(self) -> Plan:
+        medium = stores.read_medium(Store(self.model))
+        work, survey, paths = self.lay_out(medium)
+        grid, axes, shots = medium.grid, medium.grid.axes, work.shots
+        known: dict[str, Any] = stores.survey_values(survey, axes) if survey else {}
+        wanted = ["predicted", "residual"] if "observed" in known else []
+        wanted += ["takeoff", "azimuth"] * self.angles + [f"ray_{axis}" for axis in axes] * self.rays
+        if self.tables:
+            only_p = all(shot.phase == "P" for shot in shots)
+            places = [grid.positions(s.place.nodes[0]) if isinstance(s.place, Seeds) else s.place for s in shots]
+            known |= {
+                "source": [shot.name if only_p else f"{shot.name}.{shot.phase}" for shot in shots],
+                "source_name": [shot.name for shot in shots],
+                "source_phase": [shot.phase for shot in shots],
+                **stores.position_values("source", np.array(places), axes),
+                **grid.coordinates,
+            }
+            wanted += ["time"] + [f"fan_{axis}" for axis in axes] * _has_fan(shots[0])
+        variables = {name: v for name, v in _variables(axes, self.precision).items() if name in known or name in wanted}
+        sizes: dict[str, int | None] = dict.fromkeys(["station", "event", "pick", "fan", "ray_point"])
+        sizes |= {"source": len(shots), **dict(zip(axes, grid.shape, strict=True))}
+        per_shard = max(min(_SHARD_NODES // grid.size, len(shots) // _LEAST_SHARDS), 1)
+
+        def note_for(region: Region) -> Work:
+            return work.part(region["source"].start, region["source"].stop)
+
+        gathered = {name: replace(v, gathered=True) if name != "time" else v for name, v in variables.items()}
+        attrs = stores.grid_attrs(medium)
+        return _TimesPlan(sizes, gathered, {"source": per_shard}, known, attrs, note_for=note_for, paths=paths)
+
+    def shard_cost(self, plan: Plan) -> ShardCost:
+        nodes = Grid.from_attrs(plan.attrs).size * plan.split["source"]
+        return ShardCost(20 + 5e-6 * nodes, 12 * np.dtype(self.precision).itemsize * nodes)
+
+    def prepare(self, device: Device) -> Engine:
+        medium = stores.read_medium(Store(self.model))
+        return Engine(medium, device, earth_of(self.teleseismic), order=self.order, dtype=self.precision)
 
     def compute(self, shard: Shard) -> Values:
-        from wavemake.traveltime.solve import first_arrivals
+        engine: Engine = shard.prepared
+        work: Work = shard.note
+        if all(isinstance(shot.place, Seeds) for shot in work.shots):
+            return {"time": _joined([self._from_seeds(engine, shot) for shot in work.shots])}
+        found: dict[str, list[np.ndarray]] = {}
+        for numbers, fields, rows, source in work.solve(engine):
+            targets = work.targets[rows]
+            time, gradient, *_ = fields.read(source, targets)
+            values = {"path_time": time}
+            if self.angles:
+                values["path_angles"] = np.stack(rays.angles(fields, targets, gradient), axis=1)
+            if self.rays:
+                values["path_ray"] = rays.evenly(rays.trace(fields, source, targets), _RAY_POINTS)
+            if self.tables and shard.region["source"].start + numbers.start == 0 and _has_fan(work.shots[0]):
+                values["fan"] = _fan(fields, targets[source == 0])
+            if self.tables:
+                values["time"] = to_host(fields.into_times())
+            for name, part in values.items():
+                found.setdefault(name, []).append(part)
+        return {name: _joined(parts) for name, parts in found.items()}
 
-        speed, steps = shard.prepared
-        fields = []
-        for name, source in list(self.sources.items())[shard.region["source"]]:
-            with about(f"sources.{name}.seeds"):
-                seeds = [node.zyx for node in source.seeds]
-                fields.append(to_host(first_arrivals(speed, seeds, spacing_km=steps, device=shard.device).data))
-        return {"time": np.stack(fields) if len(fields) > 1 else fields[0][None]}
+    def _from_seeds(self, engine: Engine, shot: Any) -> np.ndarray:
+        from wavemake.traveltime.solve import seeded_times
+
+        times = seeded_times(engine.medium, shot.phase, shot.place, engine.device, self.order or 1, self.precision)
+        return to_host(times.data)[None]
+
+    def finish(self, plan: Plan, summaries: Iterator[tuple[Region, Values]]) -> Mapping[str, np.ndarray]:
+        assert isinstance(plan, _TimesPlan)
+        grid, paths = Grid.from_attrs(plan.attrs), plan.paths
+        parts: dict[str, list[np.ndarray]] = {"path_time": [], "path_angles": [], "path_ray": [], "fan": []}
+        for _, summary in summaries:
+            for name in parts.keys() & summary.keys():
+                parts[name].append(summary[name])
+        found = {name: np.concatenate(pieces) for name, pieces in parts.items() if pieces}
+        values: dict[str, np.ndarray] = {}
+        if "fan" in found:
+            values |= stores.position_values("fan", grid.positions(found["fan"]), grid.axes)
+        if "predicted" in plan.variables:
+            values["predicted"] = paths.of_picks(found["path_time"])
+            values["residual"] = np.asarray(plan.known["observed"]) - values["predicted"]
+        if self.angles:
+            angles = np.where(paths.from_station[:, None], found["path_angles"], np.nan)
+            values["takeoff"], values["azimuth"] = angles[paths.first].T
+        if self.rays:
+            from_event = np.where(paths.from_station[:, None, None], found["path_ray"], found["path_ray"][:, ::-1])
+            values |= stores.position_values("ray", grid.positions(from_event[paths.first]), grid.axes)
+        return values
 
     @classmethod
     def draw(cls, figure: Any, result: Any, *context: Any) -> None:
@@ -89,11 +178,23 @@ class SolveTimes(Task):
         draw_times(figure, result, *context)
 
 
-def checked_sources(sources: Mapping[str, Source], shape: tuple[int, ...], speed: Any = None) -> list[np.ndarray]:
-    seeds = []
-    for name, source in sources.items():
-        with about(f"sources.{name}.seeds"):
-            seeds.append(checked_seeds([node.zyx for node in source.seeds], shape))
-            if speed is not None:
-                check_off_walls(seeds[-1], speed)
-    return seeds
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _has_fan(shot: Shot) -> bool:
+    return not isinstance(shot.place, Seeds)
+
+
+def _fan(fields: "Fields", targets: np.ndarray) -> np.ndarray:
+    """Rays for the figure: to some of the first source's targets, or else to the edges of the sections through it."""
+    last = np.array(fields.solver.grid.shape) - 1
+    if not targets.size:
+        origin = fields.start.origins[0]
+        centre, turn = origin[:3] + origin[3:6] if origin[10] == 0 else last / 2, np.linspace(0, 2 * np.pi, 13)[1:]
+        rim = np.clip(0.5 + 0.7 * np.stack([np.sin(turn), np.cos(turn)], axis=1), 0, 1)
+        targets = np.tile(centre, (2, len(rim), 1))
+        targets[0, :, ::2], targets[1, :, :2] = rim * last[::2], rim * last[:2]
+        targets = targets.reshape(-1, 3)
+    targets = targets[:: -(-len(targets) // _FAN_RAYS)]
+    return rays.evenly(rays.trace(fields, np.zeros(len(targets), int), targets), _RAY_POINTS)[:, ::-1]

@@ -3,6 +3,9 @@
 A visit loads the tile, then alternates two steps until no node can improve: a survey, in which nodes that can
 improve vote for the direction that their wave comes from, and one Gauss-Seidel sweep in that direction.
 Most tiles lie in one octant of the wave and need a single sweep. Neighbours that a change can reach are woken.
+
+What is solved is a *scheme*: a named tuple with `values`, `layout` and `anisotropy` (None without diagonal
+neighbours), a method `scratch_size`, and a body for each of the functions that `by_class` makes here.
 """
 
 import math
@@ -11,150 +14,158 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import int32, like, signed, smaller, within
-from wavemake.traveltime.kernels.update import upwind_time
+from wavemake.core.kernels.primitives import int32, like, present, signed, smaller, within
+from wavemake.traveltime.kernels.dispatch import by_class
 
 SIDE = 8
 ROW = SIDE + 2
 # One spare element per plane spreads a sweep's diagonal over the GPU's memory banks.
 PLANE = ROW * ROW + 1
-SCRATCH = PLANE * ROW
-DIAGONALS = 3 * SIDE - 2
+LAYER = PLANE * ROW
+"""The scratch space of one quantity. The scheme's values come first."""
+THIN_LAYER = PLANE * SIDE
+"""The same without a halo above and below."""
 FACES = 6
+EDGES = 4
+
+type Triple = tuple[int, int, int]
+type Corner = tuple[int, int, int, int]
+"""A tile's source, and its first node."""
+
+describe_source = by_class()
+"""(scheme, source): what the other functions need to know about a source."""
+load_node = by_class()
+"""(scheme, scratch, corner, described, z, y, x)"""
+load_halo_node = by_class()
+"""(scheme, scratch, corner, described, z, y, x)"""
+propose = by_class()
+"""(scheme, scratch, described, slot): a new value, whether to take it, and on each axis a `vote`."""
+news = by_class()
+"""(scheme, scratch, corner, described, near, far): when a changed node reaches one of the halo; or infinity."""
 
 
-class Field(NamedTuple):
-    """A solve in progress. Triples are ordered (z, y, x)."""
+class Layout(NamedTuple):
+    """One source's grid. Triples are ordered (z, y, x), and the sources of a batch follow each other."""
 
-    time: Pointer
-    speed: Pointer
-    shape: tuple[int, int, int]
-    tiles: tuple[int, int, int]
-    inverse_step: Any
-    """1 over the smallest grid step."""
-    weights: tuple[Any, Any, Any]
-    """(smallest step / step)² on each axis."""
+    shape: Triple
+    tiles: Triple
 
 
-def tile_counts(shape: tuple[int, ...]) -> tuple[int, int, int]:
-    nz, ny, nx = (-(-size // SIDE) for size in shape)
-    return nz, ny, nx
+def layout_of(shape: tuple[int, ...]) -> Layout:
+    nz, ny, nx = map(int, shape)
+    return Layout((nz, ny, nx), (-(-nz // SIDE), -(-ny // SIDE), -(-nx // SIDE)))
 
 
-def tiles_near(nodes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The tiles that hold these (z, y, x) nodes or one of their neighbours."""
-    steps = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int), [[0, 0, 0]]])
-    near = np.clip(nodes[:, None] + steps, 0, np.array(shape) - 1).reshape(-1, 3) // SIDE
-    return np.unique(np.ravel_multi_index(tuple(near.T), tile_counts(shape))).astype(np.int32)
+def tiles_near(nodes: np.ndarray, layout: Layout) -> np.ndarray:
+    """The tiles that hold these flat indices of a batch, or a neighbour of one."""
+    source, z, y, x = np.unravel_index(nodes, (int(nodes.max()) // math.prod(layout.shape) + 1, *layout.shape))
+    tiles = source[:, None]
+    for index, size, count in zip((z, y, x), layout.shape, layout.tiles, strict=True):
+        ends = np.stack([np.maximum(index - 1, 0), np.minimum(index + 1, size - 1)], axis=1) // SIDE
+        tiles = (tiles[:, :, None] * count + ends[:, None]).reshape(len(nodes), -1)
+    return np.unique(tiles).astype(np.int32)
 
 
 @shared
-def is_valid_speed(speed: Any) -> bool:
-    return (speed >= 0) & (speed < math.inf)
-
-
-@shared
-def tile_corner(field: Field, tile: int) -> tuple[int, int, int]:
-    rows, x = divmod(np.uint32(tile), np.uint32(field.tiles[2]))
-    z, y = divmod(np.uint32(rows), np.uint32(field.tiles[1]))
-    return signed(z) * SIDE, signed(y) * SIDE, signed(x) * SIDE
+def tile_corner(layout: Layout, tile: int) -> Corner:
+    rows, x = divmod(np.uint32(tile), np.uint32(layout.tiles[2]))
+    planes, y = divmod(np.uint32(rows), np.uint32(layout.tiles[1]))
+    source, z = divmod(np.uint32(planes), np.uint32(layout.tiles[0]))
+    return signed(source), signed(z) * SIDE, signed(y) * SIDE, signed(x) * SIDE
 
 
 @shared
 def slot(z: int, y: int, x: int) -> int:
-    """Where a node of the tile, or of its halo at -1 and SIDE, lies in the scratch arrays."""
+    """Where a node of the tile, or of its halo at -1 and SIDE, lies in a layer of the scratch array."""
     return (z + 1) * PLANE + (y + 1) * ROW + x + 1
 
 
 @shared
-def node_index(field: Field, corner: tuple[int, int, int], z: int, y: int, x: int) -> int:
-    """Where a node of the tile or its halo lies in the field; -1 outside the grid."""
-    z, y, x = corner[0] + z, corner[1] + y, corner[2] + x
-    nz, ny, nx = field.shape
-    inside = within(z, nz) & within(y, ny) & within(x, nx)
-    return (z * ny + y) * nx + x if inside else -1
+def locate(layout: Layout, corner: Corner, z: int, y: int, x: int) -> tuple[int, bool]:
+    """Where a node, counted from the corner, lies in the batch; and whether it is inside the grid."""
+    z, y, x = corner[1] + z, corner[2] + y, corner[3] + x
+    nz, ny, nx = layout.shape
+    return ((corner[0] * nz + z) * ny + y) * nx + x, within(z, nz) & within(y, ny) & within(x, nx)
 
 
 @shared
-def time_at(field: Field, index: int) -> Any:
-    return field.time[index] if index >= 0 else like(field.time, math.inf)
+def side_count(scheme: Any) -> int:
+    """Sides are the faces -z, +z, -y, +y, -x, +x, then the upright edges if diagonal neighbours count."""
+    return FACES + EDGES if present(scheme.anisotropy) else FACES
 
 
 @shared
-def rate_at(field: Field, index: int) -> Any:
-    return field.speed[index] * field.inverse_step if index >= 0 else like(field.time, 0)
-
-
-@shared
-def face_node(face: int, a: int, b: int, outward: int) -> tuple[int, int, int]:
-    """Node (a, b) of a face, or with `outward` 1 the halo node beyond it. Faces go -z, +z, -y, +y, -x, +x."""
-    depth = SIDE - 1 + outward if face & 1 else -outward
-    if face < 2:
+def side_node(side: int, a: int, b: int, outward: int) -> Triple:
+    """Node (a, b) of a side, or with `outward` 1 the halo node beyond it. An edge has only b = 0."""
+    depth = SIDE - 1 + outward if side & 1 else -outward
+    if side >= FACES:
+        return a, SIDE - 1 + outward if side & 2 else -outward, depth
+    if side < 2:
         return depth, a, b
-    return (a, depth, b) if face < 4 else (a, b, depth)
+    return (a, depth, b) if side < 4 else (a, b, depth)
 
 
 @shared
-def tile_beyond(field: Field, tile: int, face: int) -> int:
-    stride = field.tiles[1] * field.tiles[2] if face < 2 else field.tiles[2] if face < 4 else 1
-    return tile + stride if face & 1 else tile - stride
+def tile_beyond(layout: Layout, tile: int, side: int) -> int:
+    _, rows, columns = layout.tiles
+    if side >= FACES:
+        return tile + (columns if side & 2 else -columns) + (1 if side & 1 else -1)
+    stride = rows * columns if side < 2 else columns if side < 4 else 1
+    return tile + stride if side & 1 else tile - stride
 
 
 @shared
-def load_halo(field: Field, corner: tuple[int, int, int], time: Pointer, face: int, a: int, b: int) -> None:
-    z, y, x = face_node(face, a, b, 1)
-    time[slot(z, y, x)] = time_at(field, node_index(field, corner, z, y, x))
+def load_halo(scheme: Any, scratch: Pointer, corner: Corner, described: Any, side: int, a: int, b: int) -> None:
+    if side < FACES or b == 0:
+        z, y, x = side_node(side, a, b, 1)
+        load_halo_node(scheme, scratch, corner, described, z, y, x)
 
 
 @shared
-def best_time(field: Field, time: Pointer, rate: Pointer, at: int) -> Any:
-    arrivals = (
-        smaller(time[at - PLANE], time[at + PLANE]),
-        smaller(time[at - ROW], time[at + ROW]),
-        smaller(time[at - 1], time[at + 1]),
-    )
-    return upwind_time(time, arrivals, rate[at], field.weights)
+def survey(scheme: Any, scratch: Pointer, described: Any, at: int) -> tuple[Any, Any, Any, Any]:
+    """1 if the node can improve, then its votes."""
+    _, stale, z, y, x = propose(scheme, scratch, described, at)
+    return int32(stale), z if stale else int32(0), y if stale else int32(0), x if stale else int32(0)
 
 
 @shared
-def survey(field: Field, time: Pointer, rate: Pointer, at: int) -> tuple[Any, Any, Any, Any]:
-    """1 if the node can improve, then its vote on each axis: 1 for a sweep upwards, -1 for one downwards."""
-    stale = int32(best_time(field, time, rate, at) < time[at])
-    return (
-        stale,
-        _vote(time, at, PLANE) if stale else int32(0),
-        _vote(time, at, ROW) if stale else int32(0),
-        _vote(time, at, 1) if stale else int32(0),
-    )
-
-
-@shared
-def _vote(time: Pointer, at: int, stride: int) -> Any:
-    below, above = time[at - stride], time[at + stride]
+def vote(below: Any, above: Any) -> Any:
+    """For a sweep that starts on the side with the smaller number."""
     return int32(int32(below < above) - int32(above < below))
 
 
 @shared
-def relax(field: Field, time: Pointer, rate: Pointer, at: int) -> bool:
-    old = time[at]
-    new = smaller(best_time(field, time, rate, at), old)
-    time[at] = new
-    return new < old
+def relax(scheme: Any, scratch: Pointer, described: Any, at: int) -> bool:
+    old = scratch[at]
+    new, better, _, _, _ = propose(scheme, scratch, described, at)
+    scratch[at] = new if better else old
+    return better
 
 
 @shared
-def news_across(field: Field, corner: tuple[int, int, int], time: Pointer, face: int, a: int, b: int) -> Any:
-    """A face node's time, if it has improved and is earlier than the node beyond; otherwise infinity.
+def news_across(scheme: Any, scratch: Pointer, corner: Corner, described: Any, side: int, a: int, b: int) -> Any:
+    """When a change in a side's node reaches the tile beyond; infinity if it does not.
 
     Call it before the tile is stored. No change is too small to pass on: ignored ones add up along a ray.
     """
-    z, y, x = face_node(face, a, b, 0)
-    far_z, far_y, far_x = face_node(face, a, b, 1)
-    new = time[slot(z, y, x)]
-    if (
-        new < time[slot(far_z, far_y, far_x)]
-        and node_index(field, corner, far_z, far_y, far_x) >= 0
-        and new < field.time[node_index(field, corner, z, y, x)]
-    ):
-        return new
-    return like(time, math.inf)
+    earliest = like(scratch, math.inf)
+    near, far = side_node(side, a, b, 0), side_node(side, a, b, 1)
+    if side < FACES or b == 0:
+        earliest = news(scheme, scratch, corner, described, near, far)
+    if present(scheme.anisotropy) and 2 <= side < FACES:
+        for shift in (-1, 1):
+            if within(b + shift, SIDE):
+                aslant = side_node(side, a, b + shift, 1)
+                earliest = smaller(news(scheme, scratch, corner, described, near, aslant), earliest)
+    if earliest < math.inf and locate(scheme.layout, corner, far[0], far[1], far[2])[1]:
+        index, _ = locate(scheme.layout, corner, near[0], near[1], near[2])
+        if scratch[slot(near[0], near[1], near[2])] != scheme.values[index]:
+            return earliest
+    return like(scratch, math.inf)
+
+
+@shared
+def store_node(scheme: Any, scratch: Pointer, corner: Corner, z: int, y: int, x: int) -> None:
+    index, inside = locate(scheme.layout, corner, z, y, x)
+    if inside:
+        scheme.values[index] = scratch[slot(z, y, x)]

@@ -1,0 +1,93 @@
+"""Earth models that vary with depth alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wavemake.core.errors import InputError, about
+from wavemake.core.text import read_text
+from wavemake.traveltime.medium import PHASES, in_km_s
+from wavemake.traveltime.tables import read_table
+
+SUFFIXES = (".tvel", ".nd", ".csv", ".tsv", ".txt")
+_POWER = 0.75
+_COLUMNS = {
+    **dict.fromkeys(["depth_km", "top_km", "z_km"], "depth_km"),
+    **dict.fromkeys(["vp_km_s", "vp"], "vp_km_s"),
+    **dict.fromkeys(["vs_km_s", "vs"], "vs_km_s"),
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Linear between depths and constant beyond them; a repeated depth is a jump."""
+
+    depth_km: np.ndarray
+    speeds: Mapping[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        if (backwards := np.flatnonzero(np.diff(self.depth_km) < 0)).size:
+            raise InputError(f"depths must not decrease, as they do after {self.depth_km[backwards[0]]:g} km")
+        for phase, speed in self.speeds.items():
+            if not (valid := (speed >= 0) & (speed < np.inf)).all():
+                raise InputError(f"the {phase} speed at {self.depth_km[valid.argmin()]:g} km is negative or no number")
+            in_km_s(speed, "km/s")
+
+    @classmethod
+    def of_layers(cls, depth_km: np.ndarray, speeds: Mapping[str, np.ndarray], between: str) -> "Profile":
+        if between == "linear":
+            return cls(depth_km, speeds)
+        return cls(np.repeat(depth_km, 2)[1:], {phase: np.repeat(v, 2)[:-1] for phase, v in speeds.items()})
+
+    def at(self, depths: np.ndarray, phase: str) -> np.ndarray:
+        """On a jump, the speed below it."""
+        return np.interp(depths + 1e-9, self.depth_km, self.speeds[phase])
+
+    def on_nodes(self, depths: np.ndarray, step: float, phase: str) -> np.ndarray:
+        """A node within half a step of a jump gets a mean slowness, so that the jump keeps its depth.
+
+        Vertical rays want the plain mean of the excess over the fast side, and head waves the mean of its root.
+        """
+        speed = self.at(depths, phase)
+        jumps = self.depth_km[1:][np.diff(self.depth_km) == 0]
+        for node in np.flatnonzero((np.abs(depths[:, None] - jumps) < abs(step) / 2).any(axis=1)):
+            around = self.at(depths[node] + step * (np.arange(1000) - 499.5) / 1000, phase)
+            if around.all():
+                least = 1 / around.max()
+                speed[node] = 1 / (least + np.mean((1 / around - least) ** _POWER) ** (1 / _POWER))
+        return speed
+
+
+def built_in(name: str) -> Profile:
+    if name not in ("ak135", "iasp91"):
+        raise InputError(f"expected the Earth model ak135 or iasp91, not {name!r}")
+    return read_profile(Path(__file__).parent / "data" / f"{name}.tvel")
+
+
+def earth_of(choice: str | Path | None) -> Profile | None:
+    return read_profile(choice) if isinstance(choice, Path) else built_in(choice) if choice else None
+
+
+def read_profile(path: Path, between: str = "constant") -> Profile:
+    """`between` is for a table of layers; `.tvel` and `.nd` files are linear."""
+    if path.suffix.lower() not in (".tvel", ".nd"):
+        table = read_table(path, _COLUMNS)
+        with about(path):
+            speeds = {"P": table.numbers("vp_km_s")} | ({"S": table.numbers("vs_km_s")} if "vs_km_s" in table else {})
+            return Profile.of_layers(table.numbers("depth_km"), speeds, between)
+    rows, titles = [], 2 * (path.suffix.lower() == ".tvel")
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        words = line.partition("#")[0].split()
+        try:
+            depth, vp, vs = map(float, words[:3])
+            rows.append((depth, vp, vs))
+        except ValueError:
+            if number > titles and words and not (len(words) == 1 and words[0][0].isalpha()):
+                raise InputError(f"{path}: line {number}: expected depth, vp and vs, found {line[:80]!r}") from None
+    with about(path):
+        if not rows:
+            raise InputError("has no rows")
+        depths, *columns = np.array(rows).T
+        return Profile(depths, dict(zip(PHASES, columns, strict=True)))

@@ -1,0 +1,147 @@
+"""How a solve begins: the nodes whose values are given, and the distance that is factored out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavemake.core.device import Array, to_host
+from wavemake.core.errors import InputError
+from wavemake.traveltime.grid import Grid, check_off_walls, flat_index
+
+_BOX = np.array(list(np.ndindex(3, 3, 3))) - 1
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """A source that is a set of nodes."""
+
+    nodes: np.ndarray
+    """(n, 3) indices."""
+    times: np.ndarray
+    held: bool = False
+    """Whether the times stand even if a wave from another seed comes earlier. Held seeds in walls are left out."""
+
+
+type Sources = np.ndarray | Sequence[Seeds]
+"""Points as (n, 3) fractional indices, or seeds."""
+
+
+@dataclass(frozen=True)
+class Start:
+    origins: np.ndarray
+    """As `Front.origins`."""
+    delays: np.ndarray
+    """For each source, a time that is added to its field."""
+    nodes: np.ndarray
+    """Flat indices into the batch."""
+    values: np.ndarray
+    held: np.ndarray
+    inputs: np.ndarray | None = None
+    """For each of a point's nodes, the nodes of the model that its value depends on."""
+    derivatives: np.ndarray | None = None
+    """By slowness, xi and eta at those."""
+
+
+def start_from_seeds(grid: Grid, speed: Array, sources: Sequence[Seeds]) -> Start:
+    origins = np.zeros((len(sources), 12))
+    origins[:, 10] = 1
+    delays = np.array([seeds.times.min() for seeds in sources])
+    parts = []
+    for number, seeds in enumerate(sources):
+        if not seeds.held:
+            check_off_walls(seeds.nodes, speed)
+        order = np.argsort(seeds.times, kind="stable")  # of two seeds on one node the earlier counts
+        nodes, first = np.unique(flat_index(seeds.nodes, grid.shape)[order], return_index=True)
+        is_open = to_host(speed.ravel()[nodes]) > 0
+        if not is_open.any():
+            raise InputError("the wave meets only walls where it enters the grid")
+        values = seeds.times[order][first] - delays[number]
+        parts.append((number * grid.size + nodes[is_open], values[is_open], np.full(is_open.sum(), seeds.held)))
+    nodes, values, held = map(np.concatenate, zip(*parts, strict=True))
+    return Start(origins, delays, nodes, values, held)
+
+
+def start_from_points(
+    grid: Grid,
+    points: np.ndarray,
+    speed: Array,
+    tensor: Mapping[str, Array],
+    factored: Mapping[str, Array],
+    dtype: type,
+) -> Start:
+    """Nodes within a cell of a point get the time along the straight ray, by Simpson's rule.
+
+    `factored` is the anisotropy that shapes the distance.
+    """
+    nearest = np.rint(points)
+    offset = np.where(np.abs(points - nearest) < _ROUNDING, 0, points - nearest).astype(dtype).astype(float)
+    box = nearest.astype(np.int64)[:, None] + _BOX
+    inside = np.all((box >= 0) & (box < grid.shape), axis=-1)
+    box = np.clip(box, 0, np.array(grid.shape) - 1)
+    flat = flat_index(box, grid.shape)
+
+    def near(values: Array | None) -> np.ndarray:
+        return np.zeros(flat.shape) if values is None else to_host(values.ravel()[flat]).astype(float)
+
+    speeds = near(speed) * inside
+    is_open = speeds > 0
+    slowness = np.divide(1, speeds, out=np.zeros(speeds.shape), where=is_open)
+
+    def shares(at: np.ndarray) -> np.ndarray:
+        weights = np.maximum(1 - np.abs(at[:, :, None] - _BOX), 0).prod(axis=-1) * is_open[:, None]
+        return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
+
+    at_source, rays = shares(offset[:, None]), _BOX - offset[:, None]
+    if not (in_the_open := at_source.any(axis=(1, 2))).all():
+        raise InputError(f"the source at {grid.positions(points[in_the_open.argmin()]).round(4)} is in a wall")
+    # Beside a wall, only the source's own cell is sure to be in sight of it.
+    walled = (inside & ~is_open).any(axis=1, keepdims=True)
+    given = np.where(walled, at_source[:, 0] > 0, is_open & np.all(np.abs(rays) <= 1, axis=-1))
+    simpson = (at_source + 4 * shares(offset[:, None] + rays / 2) + np.eye(len(_BOX))) / 6
+
+    at_origin = [(at_source[:, 0] * near(factored.get(name))).sum(axis=1) for name in ("xi", "eta", "zeta")]
+    form = _form(grid, points, *at_origin).astype(dtype).astype(float)
+    rays[~rays.any(axis=-1)] = np.eye(3)[np.argmax(grid.shape)]
+    products = rays[..., [0, 1, 2, 1]] * rays[..., [0, 1, 2, 2]]
+
+    def stretch(xi: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        local = _form(grid, box, xi, eta, near(tensor.get("zeta")))
+        return simpson * np.sqrt(products @ local.transpose(0, 2, 1) / (products @ form[..., None]))
+
+    xi, eta, tiny = near(tensor.get("xi")), near(tensor.get("eta")), 1e-20
+    by_slowness = stretch(xi, eta)
+    # A complex step gives the derivative to the last digit.
+    by_xi, by_eta = (
+        stretch(*pair).imag / tiny * slowness[:, None] if tensor else 0 * by_slowness
+        for pair in ((xi + tiny * 1j, eta), (xi, eta + tiny * 1j))
+    )
+    s0 = (at_source[:, 0] * slowness).sum(axis=1, keepdims=True).astype(dtype).astype(float)
+    source = np.nonzero(given)[0]
+    return Start(
+        origins=np.hstack([nearest, offset, form, np.zeros_like(s0), s0]),
+        delays=np.zeros(len(points)),
+        nodes=source * grid.size + flat[given],
+        values=((by_slowness * slowness[:, None]).sum(axis=-1) - s0)[given],
+        held=np.ones(source.size, bool),
+        inputs=flat[source],
+        derivatives=np.stack([by_slowness[given], by_xi[given], by_eta[given]]),
+    )
+
+
+def _form(grid: Grid, at: np.ndarray, xi: np.ndarray, eta: np.ndarray, zeta: np.ndarray) -> np.ndarray:
+    """The squared length of an offset in indices, at unit slowness: the factors of zz, yy, xx and yx."""
+    down, north, east = grid.steps_km(at[..., 0], at[..., 1])
+    determinant = 1 - 4 * (xi * xi + eta * eta)
+    across = north**2 * (1 + 2 * xi), east**2 * (1 - 2 * xi), -4 * eta * north * east
+    return np.stack([down**2 / (1 + 2 * zeta), *(term / determinant for term in across)], axis=-1)
+
+
+def distances(origins: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factored distance from sources to fractional indices, and its gradient by index."""
+    z, y, x = np.moveaxis(indices - origins[..., :3] - origins[..., 3:6], -1, 0)
+    zz, yy, xx, yx, constant = np.moveaxis(origins[..., 6:11], -1, 0)
+    half = np.stack([zz * z, yy * y + yx * x / 2, xx * x + yx * y / 2], axis=-1)
+    distance = np.sqrt(half[..., 0] * z + half[..., 1] * y + half[..., 2] * x + constant)
+    return distance, half / np.maximum(distance, 1e-30)[..., None]

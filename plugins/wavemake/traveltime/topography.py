@@ -1,0 +1,48 @@
+"""The ground's surface, on a grid."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wavemake.core.errors import InputError, about, reading
+from wavemake.traveltime import resampling
+from wavemake.traveltime.grid import Grid
+from wavemake.traveltime.point_files import POSITION_COLUMNS, positions_of
+from wavemake.traveltime.tables import read_table
+
+
+def air(path: Path, grid: Grid) -> np.ndarray:
+    """True at nodes a step or more above the surface. The nodes just above it carry the wave to stations on it."""
+    depth = _from_grid(path, grid) if path.suffix.lower() in (".nc", ".grd", ".zarr") else _from_points(path, grid)
+    return grid.coordinates[grid.axes[0]][:, None, None] <= depth - abs(grid.steps[0]) * (1 - 1e-6)
+
+
+def _from_points(path: Path, grid: Grid) -> np.ndarray:
+    from scipy.interpolate import griddata
+
+    table = read_table(path, POSITION_COLUMNS)
+    with reading(path, "points on a surface"):
+        points, spherical = positions_of(table)
+        if spherical != grid.spherical:
+            raise InputError(f"the grid needs positions as {', '.join(grid.axes[1:])}")
+        used = np.array(grid.shape[1:]) > 1
+        known, nodes = grid.indices(points)[:, 1:][:, used], tuple(np.indices(grid.shape[1:])[used])
+        depth = griddata(known, points[:, 0], nodes)
+        return np.where(np.isnan(depth), griddata(known, points[:, 0], nodes, "nearest"), depth).reshape(grid.shape[1:])
+
+
+def _from_grid(path: Path, grid: Grid) -> np.ndarray:
+    import xarray as xr
+
+    with reading(path, "a grid of elevations"), xr.open_dataset(path) as dataset:
+        surfaces = [variable.load() for variable in dataset.data_vars.values() if variable.ndim == 2]
+    with about(path):
+        dims = [{"latitude": "lat", "longitude": "lon"}.get(str(d), d) for v in surfaces for d in v.dims]
+        if len(surfaces) != 1 or set(dims) != set(grid.axes[1:]):
+            raise InputError(f"expected one variable over {' and '.join(grid.axes[1:])}")
+        surface = surfaces[0].transpose(*(surfaces[0].dims[dims.index(axis)] for axis in grid.axes[1:]))
+        per_km = {"m": 1000, "meters": 1000, "metres": 1000, "km": 1}.get(surface.attrs.get("units", ""))
+        if per_km is None or surface.isnull().any():
+            raise InputError(f"{surface.name} needs units of m or km, and a number at every node")
+        indices = resampling.fractional_indices([np.zeros(1), *(surface[d].values for d in surface.dims)], grid)
+        return resampling.linear(-surface.values / per_km, indices[1:])
