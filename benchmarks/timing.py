@@ -38,7 +38,9 @@ def row(
     )
 
 
-def cpu_seconds[T](call: Callable[[], T], repeats: int = 5, warm_up: bool = True, before: Callable[[], Any] = list) -> tuple[float, T]:
+def cpu_seconds[T](
+    call: Callable[[], T], repeats: int = 5, warm_up: bool = True, before: Callable[[], Any] = list
+) -> tuple[float, T]:
     """The median process time of a call, and its last result. `before` is not timed."""
     return _median(call, time.process_time, repeats, warm_up, before)
 
@@ -47,7 +49,9 @@ def wall_seconds[T](call: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
     return _median(call, time.perf_counter, repeats, True, list)
 
 
-def _median[T](call: Callable[[], T], clock: Callable[[], float], repeats: int, warm_up: bool, before: Callable[[], Any]) -> tuple[float, T]:
+def _median[T](
+    call: Callable[[], T], clock: Callable[[], float], repeats: int, warm_up: bool, before: Callable[[], Any]
+) -> tuple[float, T]:
     if warm_up:
         before()
         call()

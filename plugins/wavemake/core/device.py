@@ -1,5 +1,6 @@
 """The choice between CPU and GPU, and moving arrays between them."""
 
+import mmap
 import os
 from functools import cache
 from importlib import import_module
@@ -101,9 +102,11 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def host_buffer(shape: tuple[int, ...], dtype: Any, device: Device) -> np.ndarray:
-    """An empty NumPy array that is quick to move to and from the device."""
+    """An empty NumPy array that is quick to move to and from the device, and to a disk."""
     if device == "cpu":
-        return np.empty(shape, dtype)
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        memory = np.empty(size + mmap.PAGESIZE, np.uint8)
+        return memory[-memory.ctypes.data % mmap.PAGESIZE :][:size].view(dtype).reshape(shape)
     import cupyx
 
     return cupyx.empty_pinned(shape, dtype)

@@ -171,7 +171,7 @@ class Calibrate(Task):
             if self.simulation:
                 values["gain"] = SimulatedDetector(model, self.simulation, module).gains(part)
             if "bad" in values:
-                flagged += np.count_nonzero(values["bad"]), values["bad"].size
+                flagged += np.array([np.count_nonzero(values["bad"]), values["bad"].size])
             shard.write(
                 {"cell": slice(part.start, part.stop)}, {n: v if n == "bias" else v[None] for n, v in values.items()}
             )

@@ -72,7 +72,7 @@ def find_constants(
                     raise InputError(f"{label} is also in {found[name].path}; give each module its own files")
                 if name in _UNCHECKED.get(model.name, ()) and not source.use_unchecked_formulas:
                     raise InputError(
-                        f"the use of {label} is unchecked against the facility; set use_unchecked_formulas to accept that"
+                        f"our use of {label} is unchecked against the facility; accept that by use_unchecked_formulas"
                     )
                 axes = _axes(label, array.shape, stated, source.axes, frame_shape, name in ("offset", "noise"))
                 found[name] = FileConstant(name, path, key, axes, dict(zip(axes, array.shape, strict=True)))
@@ -131,7 +131,7 @@ def read_constants(found: dict[str, FileConstant], model: Model, cells: int) -> 
         padding = [(0, 0), (0, cells - values.shape[1]), (0, 0), (0, 0)]
         return np.pad(values, padding, constant_values=np.nan if values.dtype.kind == "f" else 0)
 
-    constants = {name: read(name) for name in ("offset", "noise", "threshold") if name in found}
+    constants: dict[str, Any] = {name: read(name) for name in ("offset", "noise", "threshold") if name in found}
     if "thresholdsdark" in found:
         constants["threshold"] = read("thresholdsdark")[:2]
     for name in (name for name in found if name.startswith("badpixels")):

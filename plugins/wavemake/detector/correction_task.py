@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-import threading
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -15,12 +15,12 @@ from wavemake.core.device import Device
 from wavemake.core.errors import InputError
 from wavemake.core.parameters import Count, Index, InputPath, Parameters
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Region, Shard, Task, Values
+from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.correction import Correction
 from wavemake.detector.flags import NO_DATA, Flag
-from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_std, merge_moments
+from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_variance, merge_moments
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import Run, Selection
 from wavemake.detector.runs.index import MISSING, RunIndex, index_run
@@ -175,24 +175,32 @@ class CorrectRun(Task, Processing):
             ),
         )
 
-    def prepare(self, device: Device) -> Any:
-        return threading.local()  # each thread keeps the module that it worked on last
+    def shard_cost(self, plan: Plan) -> ShardCost:
+        """A shard holds its module's constants and a few pieces, however long it is."""
+        constants = plan.split["frame"] * 4 * plan.length("ss") * plan.length("fs") // _DATA_PER_CONSTANTS
+        return ShardCost(seconds=60, memory_bytes=2 * constants + 4 * _PIECE_BYTES)
+
+    def prepare(self, device: Device) -> deque[Any]:
+        return deque()  # of the streams that no thread is using
 
     def compute(self, shard: Shard) -> Values:
         from wavemake.detector.streaming import ModuleStream
 
         module, frames, shape, piece = shard.note
-        if getattr(shard.prepared, "module", None) != module:
-            shard.prepared.module = shard.prepared.stream = None
-            shard.prepared.stream, shard.prepared.module = (
-                ModuleStream(self, module, shape, piece, shard.device),
-                module,
-            )
-        return shard.prepared.stream.correct(frames, shard)
+        try:
+            stream = shard.prepared.pop()
+        except IndexError:
+            stream = None
+        if stream is None or stream.module != module:
+            del stream  # before the next module's constants are loaded
+            stream = ModuleStream(self, module, shape, piece, shard.device)
+        values = stream.correct(frames, shard)
+        shard.prepared.append(stream)
+        return values
 
     def finish(self, plan: Plan, summaries: Iterator[tuple[Region, Values]]) -> Mapping[str, ArrayLike]:
         modules, shape = plan.length("module"), (plan.length("ss"), plan.length("fs"))
-        values = {
+        values: dict[str, Any] = {
             name: np.full((modules, *shape), np.nan, np.float32)
             for name in plan.variables
             if name in variables.PREVIEWS
@@ -221,8 +229,9 @@ class CorrectRun(Task, Processing):
                         values[f"{step}_frame"][module] = summary[f"shard_{step}_frame"]
             for step in self.previews:
                 with np.errstate(invalid="ignore"):
-                    for name, image in zip(PREVIEWS[2:], mean_sum_std(*moments[step]), strict=True):
-                        values[f"{step}_{name}"][module] = image
+                    mean, total, variance = mean_sum_variance(*moments[step])
+                for name, image in zip(PREVIEWS[2:], (mean, total, np.sqrt(variance)), strict=True):
+                    values[f"{step}_{name}"][module] = image
             values["valid_frames"][module] = moments["corrected"][0] if "corrected" in moments else 0
         if plan.length("frame") and counts[:2].sum() == plan.length("frame") * modules:
             raise InputError("no frame has constants: the darks or files have none of the run's cells")

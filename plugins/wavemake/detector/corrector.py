@@ -54,7 +54,7 @@ class Corrector:
         self.dtype, self.units = np.dtype(chosen.dtype), "photons" if chosen.photon else units
         if constants is None and (self.model.stages > 1 or chosen.common_mode):
             raise InputError("constants: are required for a detector with gain stages, and for common mode")
-        self._loaded = constants and load_constants(self.model, constants, chosen, self.device, with_mask)
+        self._loaded = load_constants(self.model, constants, chosen, self.device, with_mask) if constants else None
         self._passes = Passes(self.model, self._loaded, chosen, (with_mask, with_stage), self.device)
         self._has_labels = with_mask or with_stage
         self._streams: list[Any] = []

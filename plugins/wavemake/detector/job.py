@@ -98,7 +98,9 @@ class DetectorJob(Job, Processing):
         if self.simulation and self.correction.saturation_adu is None:
             saturation = {"saturation_adu": ELECTRONICS[self.model].saturation}
             settings["correction"] = self.correction.model_copy(update=saturation)
-        return CorrectRun(**settings | fields, run=run.with_files_listed(), min_lit=self.hits and self.hits.min_lit)
+        return CorrectRun(
+            **settings | fields, run=run.with_files_listed(), min_lit=self.hits.min_lit if self.hits else None
+        )
 
     def steps(self, folder: Path) -> dict[str, Task]:
         steps: dict[str, Task] = {}
@@ -125,7 +127,7 @@ class DetectorJob(Job, Processing):
                     corrected=corrected,
                     scores=scores,
                     geometry=self.geometry,
-                    photons=self.simulation and self.simulation.photons,
+                    photons=self.simulation.photons if self.simulation else None,
                     photon_energy_eV=self.photon_energy_eV,
                     units_per_photon=self.units_per_photon,
                 )

@@ -28,7 +28,7 @@ class Run(Parameters):
     """Raw frames. A path, or a list of paths, stands for `files`."""
 
     files: list[InputPath] = Field(min_length=1)
-    """A European XFEL run's folder or files; plain HDF5 or Zarr stacks; or JUNGFRAU frames in `.raw` or `.bin` files."""
+    """A European XFEL run's folder or files; plain HDF5 or Zarr stacks; or bare frames in `.raw` or `.bin` files."""
     source: str | None = None
     """Part of the detector's source name, if a European XFEL run has several."""
     include_suspect_trains: bool = False

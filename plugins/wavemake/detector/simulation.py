@@ -90,8 +90,8 @@ class SimulatedDetector:
             spread = self._spread(self._random(_Stream.OFFSETS, cell)) + 9 * (self.defects == Defect.HOT)
             typical = self.electronics
             self._offsets[cell] = np.rint(
-                np.float32(typical.offset)[:, None, None] + typical.offset_spread * spread
-            ).astype(np.int16)  # type: ignore[index]
+                np.array(typical.offset, np.float32)[:, None, None] + typical.offset_spread * spread
+            ).astype(np.int16)
         return self._offsets[cell]
 
     def stage_for(self, photons: np.ndarray) -> np.ndarray:
@@ -113,8 +113,8 @@ class SimulatedDetector:
             stage, photons = self.stage_for(photons), photons * (self.defects != Defect.STUCK).astype(np.float32)
             signal, noise = (
                 stage.choose(offsets) + photons * stage.choose(self.response),
-                np.float32(self.noise_adu)[stage],
-            )  # type: ignore[index]
+                self.noise_adu.astype(np.float32)[stage],
+            )
         if self.noise_adu.any():
             scale = np.array([1, 1, 10, 0], np.float32)[self.defects]
             signal += noise * scale * random.standard_normal(model.frame_shape, np.float32)

@@ -60,7 +60,12 @@ class Digitise(Task):
         modules, (height, width) = photons.modules, model.frame_shape
         cell = np.repeat(cell_pattern(model, self.simulation)[position, None], len(modules), axis=1)
         sizes = {"frame": frames, "module": len(modules), "plane": model.planes, "ss": height, "fs": width}
-        known = {"train": FIRST_TRAIN + train, "pulse": PULSE_STEP * position, "cell": cell, "module": modules}
+        known: dict[str, Any] = {
+            "train": FIRST_TRAIN + train,
+            "pulse": PULSE_STEP * position,
+            "cell": cell,
+            "module": modules,
+        }
         # Shots are stored with all their panels together, so only darks split by module.
         together = len(modules) if self.dark_stage is None else 1
         step = max(min(_SHARD_BYTES // (2 * model.planes * height * width * together), -(-frames // 2)), 1)
@@ -140,7 +145,7 @@ class CompareWithTruth(Task):
         # A frame has its own noise and rounding, and its offset has the darks' mean of theirs.
         variance = (detector.noise_adu**2 + 1 / 12) * (1 + bool(detector.noise_adu.any()) / self.simulation.dark_trains)
         _log.info(
-            f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {totals[2]:.0f} of {pixels.sum():.0f} pixels exactly"
+            f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {totals[2] / max(pixels.sum(), 1):.3%} of pixels exactly"
         )
         if "found_hit" in plan.known:
             found, true = np.asarray(plan.known["found_hit"]), np.asarray(plan.known["true_hit"])

@@ -43,7 +43,7 @@ def stored_constants(path: Path, module: int) -> Constants:
 
 class ModuleStream:
     def __init__(self, task: CorrectRun, module: int, shape: tuple[int, int], piece: int, device: Device) -> None:
-        self._task, self._piece = task, piece
+        self.module, self._task, self._piece = module, task, piece
         self._corrector = Corrector(
             task.model,
             stored_constants(task.constants, module) if task.constants else None,

@@ -1,7 +1,7 @@
 """A mosaic crystal in the lab frame."""
 
 import math
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,8 @@ class Crystal:
         mosaic_in_lab_frame: bool = False,
     ) -> None:
         self.cell_vectors_A = finite_array("cell_vectors_A", cell_vectors_A, 3, 3)
-        self.cells = finite_array("cells", [cells] * 3 if isinstance(cells, int | float | np.number) else cells, 3)
+        three: Any = [cells] * 3 if isinstance(cells, int | float | np.number) else cells
+        self.cells = finite_array("cells", three, 3)
         self.shape, self.spot_scale, self.fudge = shape, float(spot_scale), float(fudge)
         check_cells(counts := self.cells.tolist(), shape)
         if not (0 <= self.spot_scale < math.inf and 0 < self.fudge < math.inf):

@@ -67,7 +67,9 @@ class DataSet:
     def _usual_background(self) -> Exposure:
         """While the spectrum stays the same, shots differ in it only by their fluence."""
         exposure = self._blank()
-        self._add_backgrounds(exposure, self._instrument.beam(self._instrument.weight, self._experiment.beam.fluence_per_m2))
+        self._add_backgrounds(
+            exposure, self._instrument.beam(self._instrument.weight, self._experiment.beam.fluence_per_m2)
+        )
         return exposure
 
     def channels(self, shots: range, channels: range) -> np.ndarray:

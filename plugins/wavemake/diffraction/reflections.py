@@ -62,9 +62,7 @@ def read_hkl(path: Path, space_group: gemmi.SpaceGroup, values: str | None = Non
         if values == "intensities" or (values is None and named_intensity):
             column = _root(column)
         elif column.min() < 0:
-            raise InputError(
-                "its fourth column has negative amplitudes; if they are not amplitudes, set values: intensities"
-            )
+            raise InputError("has negative amplitudes; if its fourth column is intensities, set values: intensities")
         return _expand(table[:, :3].astype(np.int32), column, column, space_group)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from wavemake.core.store import direct
 from wavemake.core.task import Region, Variable
 
 _FILE_BYTES = 256 * 2**20
@@ -66,11 +67,30 @@ def write_region(store: Path, array: zarr.Array, region: Region, values: np.ndar
     shape = tuple(part.stop - part.start for part in index)
     if values.shape != shape:
         raise ValueError(f"{array.basename}: a shard gave shape {values.shape} for a region of shape {shape}")
-    if values.size:
+    if not values.size:
+        return
+    steps = array.shards or array.chunks
+    ranges = [range(part.start // step, -(-part.stop // step)) for part, step in zip(index, steps, strict=True)]
+    files = {place: store / array.path / array.metadata.encode_chunk_key(place) for place in itertools.product(*ranges)}
+    if not (_suits_direct_writing(array) and all(size % step == 0 for size, step in zip(shape, steps, strict=True))):
         array.with_config({"write_empty_chunks": True})[index] = values
-        steps = array.shards or array.chunks
-        files = itertools.product(*(range(p.start // n, -(-p.stop // n)) for p, n in zip(index, steps, strict=True)))
-        flush(store / array.path / array.metadata.encode_chunk_key(file) for file in files)
+        flush(files.values())
+        return
+    for place, path in files.items():
+        starts = [at * step - part.start for at, step, part in zip(place, steps, index, strict=True)]
+        block = values[tuple(slice(start, start + step) for start, step in zip(starts, steps, strict=True))]
+        chunks = np.ascontiguousarray(block, array.dtype.newbyteorder("<")).reshape(-1, math.prod(array.chunks))
+        direct.write_file(path, chunks.view(np.uint8), is_shard=array.shards is not None)
+
+
+def _suits_direct_writing(array: zarr.Array) -> bool:
+    """Large uncompressed chunks in whole pages, which follow one another in a file's part of the array."""
+    steps, size = array.shards or array.chunks, math.prod(array.chunks) * array.dtype.itemsize
+    if len(array.compressors) > 1 or array.dtype.kind != "f" or size % direct.PAGE or size < 2**20:
+        return False
+    first = next(axis for axis, length in enumerate(array.chunks) if length > 1)
+    in_order = array.chunks[first + 1 :] == steps[first + 1 :]
+    return in_order and math.prod(steps) <= direct.MOST_CHUNKS * math.prod(array.chunks)
 
 
 def flush(paths: Iterable[Path]) -> None:

@@ -50,10 +50,11 @@ def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointe
     frames, output = job.frames, job.output
     # Strips break up the streams that the CPU prefetches, so they are used only if something is read again.
     clipped, length = 0, _STRIP if tallies is not None or frames.group_size > 1 else frames.pixels
-    for first in range(0, frames.n_frames, _GROUP):
+    group = frames.group_size if frames.group_size > _GROUP // 4 else _GROUP
+    for first in range(0, frames.n_frames, group):
         for start in range(0, frames.pixels, length):
             width = min(length, frames.pixels - start)
-            for frame in range(first, min(first + _GROUP, frames.n_frames)):
+            for frame in range(first, min(first + group, frames.n_frames)):
                 source, row, target = signed(frames.source[frame]), signed(frames.row[frame]), frames.target[frame]
                 at, overflows = target * frames.pixels + start, int32(0)
                 for i in range(width):

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import choose, float_bits, floor, int32, larger, like, nearest, present, read_or, value_or
+from wavemake.core.kernels.primitives import (
+    choose,
+    float_bits,
+    floor,
+    int32,
+    larger,
+    like,
+    nearest,
+    present,
+    read_or,
+    value_or,
+)
 from wavemake.detector.flags import Flag
 from wavemake.detector.models import INVALID_STAGE
 

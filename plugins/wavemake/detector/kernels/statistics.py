@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.detector.kernels.moments import mean_sum_std, merge_moments
+from wavemake.detector.kernels.moments import mean_sum_variance, merge_moments
 from wavemake.detector.kernels.pixel import Pass, corrected_at
 
 shared(merge_moments)
-shared(mean_sum_std)
+shared(mean_sum_variance)
 
 TALLY_TYPES = (np.int32, np.float32, np.float64, np.float64)
 
@@ -71,5 +71,6 @@ def summarise(job: Pass, tallies: Tallies, groups: int, summary: Summary, pixel:
         frame = frames.rank[shown]
         value = corrected_at(job, (frame, frames.row[frame], pixel), frames.source[frame])[0]
         summary.previews[preview * frames.pixels + pixel] = value
-    for preview, value in enumerate(mean_sum_std(*moments) if moments[0] else (math.nan, math.nan, math.nan)):
+    mean, total, variance = mean_sum_variance(*moments) if moments[0] else (math.nan, math.nan, math.nan)
+    for preview, value in enumerate((mean, total, math.sqrt(variance))):
         summary.previews[(2 + preview) * frames.pixels + pixel] = value

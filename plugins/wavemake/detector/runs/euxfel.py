@@ -130,5 +130,5 @@ def find_conditions(access: Any, model: Model) -> list[tuple[str, str, Any]]:
                     value = np.ravel(dataset[0])[0]
                     value = value.decode() if isinstance(value, bytes) else value.item()
                     # JUNGFRAU counts the cells beyond the first.
-                    found.append((source, condition, value + 1 if key == "storageCells" else value))
+                    found.append((source, condition, int(value) + 1 if key == "storageCells" else value))
     return found

@@ -137,8 +137,8 @@ def _align(segments: list[Segment], modules: list[int], conditions: dict[str, An
         at = repeated.argmax()
         with about(segments[place[at]].place.path):
             raise InputError(
-                f"most frames share their ids with another, as in train {train[at]}, pulse {pulse[at]}; either a file is "
-                "listed twice, or this is a parallel-gain run, which is not supported"
+                f"most frames share their ids with another, as in train {train[at]}, pulse {pulse[at]}; either a "
+                "file is listed twice, or this is a parallel-gain run, which is not supported"
             )
     keys, frame = np.unique(key[~repeated], return_inverse=True)
 

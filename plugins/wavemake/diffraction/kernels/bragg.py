@@ -8,7 +8,17 @@ import math
 from typing import Any, NamedTuple
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import add_in_any_order, add_to, advanced, int32, larger, like, nearest, present, quick_exp
+from wavemake.core.kernels.primitives import (
+    add_in_any_order,
+    add_to,
+    advanced,
+    int32,
+    larger,
+    like,
+    nearest,
+    present,
+    quick_exp,
+)
 from wavemake.diffraction.kernels.amplitudes import Amplitudes, box_index, row_start, tricubic
 from wavemake.diffraction.kernels.optics import (
     RAY_NUMBERS,
