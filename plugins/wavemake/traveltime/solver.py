@@ -65,7 +65,7 @@ class Solver:
         )
         self.anisotropy = None
         if self._tensor:
-            zero: Array = self.xp.zeros(self.grid.shape, dtype) if len(self._tensor) < 3 else None
+            zero = self.xp.zeros(self.grid.shape if len(self._tensor) < 3 else 1, dtype)
             self.anisotropy = Anisotropy(*(self._tensor.get(name, zero).ravel() for name in ANISOTROPY))
 
     def ray_directions(self, indices: np.ndarray, gradient: np.ndarray) -> np.ndarray:
