@@ -8,12 +8,14 @@ if not workflow.configfiles:
     configfile: share_path("config/detector.yaml")
     configfile: share_path("config/beamline.yaml")
     configfile: share_path("config/traveltime.yaml")
+    configfile: share_path("config/tomography.yaml")
 
 
 include: "rules/common.smk"
 include: "rules/diffraction.smk"
 include: "rules/detector.smk"
 include: "rules/traveltime.smk"
+include: "rules/tomography.smk"
 
 
 rule all:

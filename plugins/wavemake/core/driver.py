@@ -17,6 +17,7 @@ from wavemake.core import registry
 from wavemake.core.device import DeviceChoice
 from wavemake.core.errors import WavemakeError
 from wavemake.core.identity import fingerprint, identities
+from wavemake.core.iterative import IterativeTask, run_loop
 from wavemake.core.progress import Progress
 from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.store.writer import StoreWriter
@@ -72,22 +73,24 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
         if finished:
             _log.info(f"resuming: {len(finished)} of {plan.shard_count} shards are done")
         seconds = np.zeros(2)
-        if len(finished) < plan.shard_count:
+        looped = None
+        if len(finished) < plan.shard_count or isinstance(task, IterativeTask):
             # A worker's current folder need not be ours.
             located = task.parse(task.model_dump(), base=Path.cwd())
             with workers() as (executor, slots):
-                seconds = _run_shards(
-                    Assignment(located, mark, device, writer.for_shard), plan, finished, executor, slots
-                )
+                assignment = Assignment(located, mark, device, writer.for_shard)
+                seconds = _run_shards(assignment, plan, finished, executor, slots)
+                if isinstance(task, IterativeTask):
+                    looped = run_loop(task, plan, assignment, executor, slots, output, provenance["inputs"])
         if identities(task.input_paths()) != provenance["inputs"]:
             writer.discard()
             raise WavemakeError("an input changed while it was being read; run again")
         devices = ", ".join(sorted({str(summary["_device"]) for _, summary in writer.summaries()}))
         attrs = {"wavemake_version": version("wavemake"), **provenance, "fingerprint": mark, "device": devices}
-        writer.publish(task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
+        writer.publish(looped or task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
     _log.info(
-        f"done in {time.perf_counter() - start:.1f} s on {devices}; "
-        f"workers computed for {seconds[0]:.2f} s and wrote for {seconds[1]:.2f} s"
+        f"done in {time.perf_counter() - start:.1f} s on {devices}"
+        + ("" if looped else f"; workers computed for {seconds[0]:.2f} s and wrote for {seconds[1]:.2f} s")
     )
     return output
 

@@ -47,6 +47,13 @@ def run_shard(assignment: Assignment, number: int, region: Region, note: Any) ->
     return computed - start, time.perf_counter() - computed
 
 
+def answer(assignment: Assignment, note: Any) -> Values:
+    """One piece of a round of an iterative task. It writes nothing."""
+    device = resolve_device(assignment.device) if assignment.task.accelerated else "cpu"
+    with _computing if device == "gpu" else nullcontext():
+        return _compute(assignment, device, lambda prepared: Shard({}, device, prepared, note, lambda *_: None))
+
+
 def _compute(assignment: Assignment, device: Device, shard: Callable[[Any], Shard]) -> Values:
     """If memory runs out, tries once more without what was kept for other tasks."""
     for _ in range(2):

@@ -5,3 +5,6 @@ from .solve import arrival_times as arrival_times
 from .solve import first_arrivals as first_arrivals
 from .solve import ray_paths as ray_paths
 from .solve import travel_times as travel_times
+from .survey import Picks as Picks
+from .survey import Points as Points
+from .survey import Survey as Survey

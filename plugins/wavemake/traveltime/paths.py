@@ -45,6 +45,7 @@ class Paths:
     work: Work
     event: np.ndarray
     station: np.ndarray
+    phase: np.ndarray
     from_station: np.ndarray
     first: np.ndarray
     """Each pick's path."""
@@ -99,7 +100,8 @@ def plan_paths(
     bounds = np.append(np.searchsorted(shot[example], keys), example.size)
     second = np.full(is_pair.size, -1)
     second[is_pair] = path[is_pair.size :]
-    return Paths(Work(shots, bounds, targets), event, station, from_station, path[: is_pair.size], second)
+    work = Work(shots, bounds, targets)
+    return Paths(work, event, station, phase[example], from_station, path[: is_pair.size], second)
 
 
 def check_in_the_open(medium: Medium, phase: str, points: Points, kind: str) -> None:

@@ -1,0 +1,73 @@
+"""The function that L-BFGS minimises, in variables that are scaled by how well the data constrain them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wavemake.tomography.problem import Problem, State
+from wavemake.tomography.replay import Arrays, Replay
+
+if TYPE_CHECKING:
+    from wavemake.core.iterative import Team
+
+# As a part of the mean: lifts the curvature of unknowns that few rays see, so that they are not thrown about.
+_WATER_LEVEL = 0.3
+_STATION_DAMPING = 0.1
+"""As a part of one pick that asks for no delay."""
+
+
+class Objective:
+    """The misfit, with damping. Its variables are the coefficients, station terms, and teleseismic origin times."""
+
+    def __init__(self, problem: Problem, team: "Team", replay: Replay, coverage: Arrays) -> None:
+        self._problem, self._team, self._replay = problem, team, replay
+        self._damping = problem.settings.regularisation.damping_s**2 / problem.basis.sets
+        paths, data, models = problem.paths, problem.fitted, problem.models
+        weights = data.spread(data.weight, paths.event.size, 1)
+        # The row sums of the Gauss-Newton matrix, if all rays took the same time inside the grid.
+        spent = {phase: models.start.speed(phase) for phase in models.phases}
+        spent = {p: np.divide(coverage[p], v, out=np.zeros(v.shape), where=v > 0).clip(0) for p, v in spent.items()}
+        rows = [problem.basis.project(spent[p]) * spent[p].sum() / weights.sum() for p in models.phases]
+        rows += [sum(rows) / 2] * (len(models.names) - len(rows))
+        curvature = np.array([row + _WATER_LEVEL * row.mean() + self._damping + 1e-30 for row in rows])
+        by_station, by_event = self._by_delay(weights)
+        self.scale = np.concatenate(
+            [
+                curvature.ravel() ** -0.5,
+                (by_station.ravel() + 1) ** -0.5 * problem.settings.station_terms,
+                (by_event + 1) ** -0.5 * problem.distant,
+            ]
+        )
+
+    def _by_delay(self, of_paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        paths, survey = self._problem.paths, self._problem.survey
+        by_station = np.bincount(2 * paths.station + paths.phase, of_paths, 2 * len(survey.stations.names))
+        return by_station.reshape(-1, 2), np.bincount(paths.event, of_paths, len(survey.events.names))
+
+    def moved(self, state: State, step: np.ndarray) -> State:
+        olds = state.arrays()[:3]
+        parts = np.split(step * self.scale, np.cumsum([old.size for old in olds[:2]]))
+        coefficients, terms, shifts = (old + part.reshape(old.shape) for old, part in zip(olds, parts, strict=True))
+        return replace(state, coefficients=coefficients, station_terms=terms, origin_shifts=shifts)
+
+    def __call__(self, state: State) -> tuple[float, np.ndarray, np.ndarray]:
+        """The value, its gradient by the step of `moved`, and the paths' times."""
+        problem = self._problem
+
+        def compute() -> Arrays:
+            medium, slopes = problem.medium(state)
+            found = problem.kernels(self._team, medium, state)
+            parts = zip(problem.models.names, slopes, strict=True)
+            return {
+                "time": found["time"],
+                "by_model": np.array([problem.basis.project(found[n] * s) for n, s in parts]),
+            }
+
+        found = self._replay.recall("gradient", state.arrays(), compute)
+        delayed = found["time"] + problem.delays(state)
+        by_station, by_event = self._by_delay(problem.fitted.pull(delayed))
+        penalty = self._damping * np.sum(state.coefficients**2) + _STATION_DAMPING * np.sum(state.station_terms**2)
+        by_model = found["by_model"] + self._damping * state.coefficients
+        gradient = [by_model.ravel(), (by_station + _STATION_DAMPING * state.station_terms).ravel(), by_event]
+        return problem.fitted.misfit(delayed) + penalty / 2, np.concatenate(gradient) * self.scale, found["time"]

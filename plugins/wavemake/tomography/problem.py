@@ -1,0 +1,125 @@
+"""An inversion's data and unknowns, and evaluating them on the workers."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wavemake.core.errors import InputError, about
+from wavemake.tomography.basis import Basis, Models
+from wavemake.tomography.evaluation import Question
+from wavemake.tomography.misfit import FITTED, VALIDATION, Data, data_of, pick_roles, pick_weights
+from wavemake.tomography.parameters import Inversion
+from wavemake.traveltime.medium import Medium
+from wavemake.traveltime.paths import check_in_the_open, plan_paths
+from wavemake.traveltime.profiles import earth_of
+from wavemake.traveltime.survey import Survey
+
+if TYPE_CHECKING:
+    from wavemake.core.iterative import Team
+
+
+@dataclass(frozen=True)
+class State:
+    coefficients: np.ndarray
+    """(field, set, z, y, x)."""
+    station_terms: np.ndarray
+    """(station, phase)."""
+    origin_shifts: np.ndarray
+    hypocentres: np.ndarray
+    """Fractional indices."""
+
+    def arrays(self) -> list[np.ndarray]:
+        return [self.coefficients, self.station_terms, self.origin_shifts, self.hypocentres]
+
+
+class Problem:
+    """Making one finds every fault in the inputs that can be found without solving."""
+
+    def __init__(self, start: Medium, survey: Survey, settings: Inversion) -> None:
+        self.grid, self.settings = start.grid, settings
+        with about("teleseismic"):
+            if earth_of(settings.teleseismic) and not self.grid.spherical:
+                raise InputError("needs a spherical grid")
+        with about("survey"):
+            if not survey.picks.time.size:
+                raise InputError("needs picks, or for a checkerboard both stations and events")
+            self.paths = plan_paths(
+                survey, self.grid, "stations" if settings.relocation else "auto", bool(settings.teleseismic)
+            )
+            for phase in survey.phases:
+                check_in_the_open(start, phase, survey.stations, "station")
+                check_in_the_open(start, phase, survey.events, "event")
+            self.weight = pick_weights(survey, settings.weights)
+            self.roles = pick_roles(self.paths, self.weight, settings)
+        self.models, self.basis = Models(start, survey.phases, settings), Basis(self.grid, settings.regularisation)
+        self.distant = ~self.grid.contains(survey.events.positions)
+        self.observe(survey)
+        shot = np.repeat(np.arange(len(self.paths.work.shots)), np.diff(self.paths.work.bounds))
+        pairs = self.fitted.second >= 0
+        self._spans_shots = bool((shot[self.fitted.first[pairs]] != shot[self.fitted.second[pairs]]).any())
+
+    def observe(self, survey: Survey) -> None:
+        """Take the picks' times from this survey."""
+        self.survey = survey
+        self.fitted, self.validation = (
+            data_of(survey, self.paths, self.weight, self.roles == role, self.settings.weights)
+            for role in (FITTED, VALIDATION)
+        )
+
+    def first_state(self) -> State:
+        indices = self.grid.indices(self.survey.events.positions)
+        return State(
+            np.zeros((len(self.models.names), *self.basis.shape)),
+            np.zeros((len(self.survey.stations.names), 2)),
+            np.zeros(len(indices)),
+            np.where(self.distant[:, None], indices, np.clip(indices, 0, np.array(self.grid.shape) - 1)),
+        )
+
+    def medium(self, state: State) -> tuple[Medium, list[np.ndarray]]:
+        return self.models.changed([self.basis.expand(part) for part in state.coefficients])
+
+    def delays(self, state: State) -> np.ndarray:
+        """What is added to each path's time."""
+        return state.station_terms[self.paths.station, self.paths.phase] + state.origin_shifts[self.paths.event]
+
+    def solve(
+        self, team: "Team", medium: Medium, state: State, pull: np.ndarray | Data | None = None, slopes: bool = False
+    ) -> dict[str, np.ndarray]:
+        """As `evaluate`, for all shots."""
+        paths, arrays = self.paths, {n: np.asarray(v, self.settings.precision) for n, v in medium.arrays().items()}
+        targets = np.where(paths.from_station[:, None], state.hypocentres[paths.event], paths.work.targets)
+        work, questions = paths.work._replace(targets=targets), []
+        cuts = np.linspace(0, len(work.shots), min(team.size, len(work.shots)) + 1).astype(int)
+        for first, stop in pairwise(cuts):
+            rows = slice(work.bounds[first], work.bounds[stop])
+            part = pull.among(rows) if isinstance(pull, Data) else None if pull is None else pull[rows]
+            questions.append(Question(arrays, work.part(first, stop), part, slopes))
+        joined: dict[str, list[np.ndarray]] = {"time": [], "slope": []}
+        sums: dict[str, np.ndarray] = {}
+        for answer in team.ask(questions):
+            for name, values in answer.items():
+                if name in joined:
+                    joined[name].append(values)
+                else:
+                    sums[name] = sums.get(name, 0) + values.astype(float).reshape(self.grid.shape)
+        return {name: np.concatenate(parts) for name, parts in joined.items() if parts} | sums
+
+    def kernels(self, team: "Team", medium: Medium, state: State) -> dict[str, np.ndarray]:
+        """Times, and the misfit's kernels. Data that span two shots take a first pass for the times."""
+        delays = self.delays(state)
+        if self._spans_shots:
+            return self.solve(team, medium, state, self.fitted.pull(self.solve(team, medium, state)["time"] + delays))
+        return self.solve(
+            team, medium, state, self.fitted._replace(observed=self.fitted.observed - self.fitted.combine(delays))
+        )
+
+    def with_distant_events_centred(self, state: State, times: np.ndarray) -> State:
+        """A teleseismic event's origin time takes up the error of its path outside the grid."""
+        data = self.fitted
+        single, events = data.second < 0, len(state.origin_shifts)
+        event, weight = self.paths.event[data.first[single]], data.weight[single]
+        late = (data.observed - data.combine(times + self.delays(state)))[single]
+        mean = np.bincount(event, weight * late, events) / np.maximum(np.bincount(event, weight, events), 1e-300)
+        return replace(state, origin_shifts=state.origin_shifts + mean * self.distant)

@@ -1,0 +1,163 @@
+"""Hypocentres and origin times by damped Gauss-Newton steps, for all events at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavemake.tomography.misfit import COMMON_RECEIVER
+from wavemake.tomography.parameters import Relocation
+from wavemake.tomography.problem import Problem, State
+
+FLAGS = ("relocated", "too few picks", "held at an edge", "teleseismic", "not settled")
+RELOCATED, TOO_FEW_PICKS, AT_AN_EDGE, TELESEISMIC, NOT_SETTLED = range(5)
+_STEPS_IN_A_PASS = 4
+_SETTLED_KM = 0.02
+_FIRST_REACH_KM = 10.0
+_LEAST_VARIANCE = 1e-8
+_EVENTS_TO_LEARN_FROM = 50
+_TIGHTEST = 10
+_TAIL_FREEDOM = 4
+
+type Reader = Callable[[State], tuple[np.ndarray, np.ndarray]]
+"""Each path's time, and its gradient at the event."""
+
+
+@dataclass(frozen=True)
+class Located:
+    flag: np.ndarray
+    deviation: np.ndarray
+    """(event, 4): down, north, east and origin time."""
+
+
+class Locator:
+    """Each pass solves all stations' fields once, and takes several steps on the wavefronts that it found."""
+
+    def __init__(self, problem: Problem, settings: Relocation) -> None:
+        self._problem, self._data, self._event = problem, problem.fitted, problem.paths.event
+        data, grid, survey = problem.fitted, problem.grid, problem.survey
+        self._catalogue = problem.first_state().hypocentres
+        self._steps = grid.steps_at(np.clip(self._catalogue, 0, np.array(grid.shape) - 1))
+        self._loosest = np.array([settings.prior_km] * 3 + [settings.prior_s]) ** -2.0
+        self._tail = np.ones((len(self._catalogue), 1))
+        self._prior = self._loosest * self._tail
+        # A row for each datum and event. A difference between two events has two.
+        self._twice = np.flatnonzero(data.kind == COMMON_RECEIVER)
+        self._datum = np.concatenate([np.arange(data.first.size), self._twice])
+        self._owner = self._event[np.concatenate([data.first, data.second[self._twice]])]
+        self._free = (self._sum(np.ones(self._owner.size)) >= settings.least_picks) & ~problem.distant
+
+        self._lower, self._upper = np.zeros(self._catalogue.shape), np.array(grid.shape) - 1.0 + 0 * self._catalogue
+        highest = settings.least_depth_km
+        if highest is None:
+            highest = min(survey.stations.positions[:, 0].min(), survey.events.positions[:, 0].min())
+        top = np.clip((highest - grid.origin[0]) / grid.steps[0], 0, grid.shape[0] - 1)
+        (self._lower if grid.steps[0] > 0 else self._upper)[:, 0] = top
+
+    def _sum(self, of_rows: np.ndarray) -> np.ndarray:
+        return np.bincount(self._owner, of_rows, len(self._catalogue))
+
+    def _excess(self, state: State, times: np.ndarray) -> np.ndarray:
+        return self._data.combine(times + self._problem.delays(state)) - self._data.observed
+
+    def _departure(self, state: State) -> np.ndarray:
+        return np.column_stack([(state.hypocentres - self._catalogue) * self._steps, state.origin_shifts])
+
+    def _cost(self, state: State, times: np.ndarray, variance: float) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            of_data = self._sum(self._data.costs(self._excess(state, times))[self._datum])
+        return of_data + variance / 2 * (self._departure(state) ** 2 * self._prior).sum(axis=1)
+
+    def _variance(self, state: State, times: np.ndarray) -> float:
+        """Of a pick with weight 1."""
+        excess, unknowns = self._excess(state, times), 4 * self._free.sum()
+        squares = np.sum(self._data.weights_at(excess) * excess**2)
+        return max(squares / max(excess.size - unknowns, excess.size / 4), _LEAST_VARIANCE)
+
+    def _normal_equations(
+        self, state: State, times: np.ndarray, slopes: np.ndarray, variance: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        data, excess = self._data, self._excess(state, times)
+        by_path = np.column_stack([slopes, np.ones(len(slopes))])
+        same_event = (data.second >= 0) & (data.kind != COMMON_RECEIVER)
+        first = by_path[data.first] - same_event[:, None] * by_path[data.second]
+        rows, weight = np.vstack([first, -by_path[data.second[self._twice]]]).T, data.weights_at(excess)[self._datum]
+        gradient = np.array([self._sum(row * weight * excess[self._datum]) for row in rows]).T
+        # Both events of a pair move at once, so each may close only half of the gap.
+        weight = weight * np.where(data.kind[self._datum] == COMMON_RECEIVER, 2, 1)
+        matrix = np.array([[self._sum(one * other * weight) for one in rows] for other in rows]).T
+        damping = variance * self._prior
+        return matrix + damping[:, None] * np.eye(4), gradient + damping * self._departure(state)
+
+    def _stepped(self, state: State, matrix: np.ndarray, gradient: np.ndarray, reach: np.ndarray) -> State:
+        outward = -gradient[:, :3] * self._steps
+        held = ((state.hypocentres <= self._lower) & (outward < 0)) | (
+            (state.hypocentres >= self._upper) & (outward > 0)
+        )
+        moves = np.column_stack([~held, np.ones(len(held))]) * self._free[:, None]
+        matrix = matrix * moves[:, None] * moves[:, :, None] + np.eye(4) * (1 - moves[:, None])
+        step = -np.linalg.solve(matrix, (gradient * moves)[..., None])[..., 0]
+        step *= (reach / np.maximum(np.linalg.norm(step[:, :3], axis=1), reach))[:, None]
+        inside = np.clip(state.hypocentres + step[:, :3] / self._steps, self._lower, self._upper)
+        hypocentres = np.where(self._free[:, None], inside, state.hypocentres)
+        return replace(state, hypocentres=hypocentres, origin_shifts=state.origin_shifts + step[:, 3])
+
+    def _proposal(
+        self, state: State, times: np.ndarray, slopes: np.ndarray, variance: float, reach: np.ndarray
+    ) -> State:
+        trial, squared = state, (slopes**2).sum(axis=1)
+        for _ in range(_STEPS_IN_A_PASS):
+            # A front that is a sphere, as it would be in uniform rock.
+            move = ((trial.hypocentres - state.hypocentres) * self._steps)[self._event]
+            near = np.sqrt(
+                np.maximum(times**2 + 2 * times * (slopes * move).sum(1) + squared * (move**2).sum(1), 1e-12)
+            )
+            near_slopes = (times[:, None] * slopes + squared[:, None] * move) / near[:, None]
+            equations = self._normal_equations(trial, near, near_slopes, variance)
+            trial = self._stepped(trial, *equations, reach / _STEPS_IN_A_PASS)
+        return trial
+
+    def _learn_prior(self, state: State, deviation: np.ndarray) -> bool:
+        """Tighten the damping to the errors that the catalogue turns out to have. Returns whether it changed much.
+
+        This is MacKay's evidence update: the squared moves, over the number of them that the picks determine. The
+        errors are taken to have heavy tails (Student's t), so an event that is far off is not held back by the rest.
+        """
+        if self._free.sum() < _EVENTS_TO_LEARN_FROM:
+            return False
+        squares, old = self._departure(state) ** 2, self._prior
+        determined = (1 - deviation**2 * old)[self._free].sum(axis=0)
+        typical = determined / np.maximum((self._tail * squares)[self._free].sum(axis=0), 1e-30)
+        typical = np.clip(typical, self._loosest, _TIGHTEST**2 * self._loosest)
+        self._tail = (_TAIL_FREEDOM + 4) / (_TAIL_FREEDOM + ((squares + deviation**2) @ typical)[:, None])
+        self._prior = np.maximum(typical * self._tail, self._loosest)
+        return bool(np.abs(np.log(self._prior / old))[self._free].mean() > 0.1)
+
+    def locate(self, state: State, read: Reader, passes: int) -> tuple[State, np.ndarray, Located]:
+        """The new state, its times, and how well the events are known."""
+        (times, slopes), reach = read(state), np.full(len(self._catalogue), _FIRST_REACH_KM)
+        for _ in range(passes):
+            variance = self._variance(state, times)
+            trial = self._proposal(state, times, slopes, variance, reach)
+            new_times, new_slopes = read(trial)
+            better = self._cost(trial, new_times, variance) <= self._cost(state, times, variance)
+            length = np.linalg.norm((trial.hypocentres - state.hypocentres) * self._steps, axis=1)
+            reach = np.where(better, reach, np.maximum(length / 3, 1e-6))
+            state = replace(
+                state,
+                hypocentres=np.where(better[:, None], trial.hypocentres, state.hypocentres),
+                origin_shifts=np.where(better, trial.origin_shifts, state.origin_shifts),
+            )
+            times = np.where(better[self._event], new_times, times)
+            slopes = np.where(better[self._event, None], new_slopes, slopes)
+            variance = self._variance(state, times)
+            matrix, _ = self._normal_equations(state, times, slopes, variance)
+            deviation = np.sqrt(variance * np.linalg.inv(matrix).diagonal(axis1=1, axis2=2))
+            unsettled = length > np.maximum(np.linalg.norm(deviation[:, :3], axis=1) / 3, _SETTLED_KM)
+            if not (self._learn_prior(state, deviation) or unsettled.any()):
+                break
+        extended = np.array(self._problem.grid.shape) > 1
+        at_an_edge = (((state.hypocentres <= self._lower) | (state.hypocentres >= self._upper)) & extended).any(axis=1)
+        faults = [self._problem.distant, ~self._free, at_an_edge, unsettled]
+        flag = np.select(faults, [TELESEISMIC, TOO_FEW_PICKS, AT_AN_EDGE, NOT_SETTLED], RELOCATED).astype(np.int8)
+        return state, times, Located(flag, np.where(self._free[:, None], deviation, np.nan))

@@ -1,0 +1,134 @@
+"""Inversion and relocation, in Python."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from wavemake.core.errors import InputError
+from wavemake.tomography import invert, relocate
+from wavemake.tomography.basis import cell_km
+from wavemake.traveltime import Picks, Points, Survey, arrival_times
+from wavemake.traveltime.grid import Grid
+
+
+def with_times(survey, times):
+    return replace(survey, picks=survey.picks._replace(time=times))
+
+
+def displaced(survey, km):
+    direction = np.random.default_rng(3).normal(size=(60, 3))
+    move = km * direction / np.linalg.norm(direction, axis=1, keepdims=True) / (1, 111.2, 95.8)
+    return replace(survey, events=Points(survey.events.names, survey.events.positions + move))
+
+
+def errors_km(result, survey):
+    grid = Grid.from_attrs(result.attrs)
+    found = np.stack([result[f"event_{axis}"] for axis in grid.axes], axis=1)
+    return (found - survey.events.positions) / grid.steps * cell_km(grid)
+
+
+def test_displaced_events_return(small, device):
+    _, true, survey = small
+    late = np.random.default_rng(0).normal(0, 0.5, 60)
+    result = relocate(
+        true, with_times(displaced(survey, 5), survey.picks.time + late[survey.picks.event]), device=device
+    )
+    assert np.linalg.norm(errors_km(result, survey), axis=1).max() < 0.2
+    assert set(result["event_flag"].values) == {"relocated"}
+    np.testing.assert_allclose(result["origin_shift"], late, atol=0.02)
+    np.testing.assert_allclose(result["observed"], survey.picks.time, atol=0.02)
+    np.testing.assert_array_equal(result["speed"], true["speed"].astype(np.float32))
+
+
+def test_differences_relocate_too(small, device):
+    _, true, survey = small
+    picks, times = survey.picks, survey.picks.time.reshape(60, 9)
+    other_station, other_event = (picks.station + 1) % 9, (picks.event + 1) % 60
+    by_station = picks._replace(other_station=other_station, time=picks.time - times[picks.event, other_station])
+    by_event = picks._replace(other_event=other_event, time=picks.time - times[other_event, picks.station])
+    both = Picks(*map(np.concatenate, zip(by_station, by_event, strict=True)))
+    result = relocate(true, replace(displaced(survey, 3), picks=both), device=device)
+    assert np.linalg.norm(errors_km(result, survey), axis=1).max() < 0.2
+
+
+def test_deviations_describe_the_errors(small, device):
+    _, true, survey = small
+    noisy = with_times(displaced(survey, 5), survey.picks.time + np.random.default_rng(0).normal(0, 0.05, 540))
+    result = relocate(true, noisy, device=device)
+    deviations = np.stack([result[f"{name}_deviation"] for name in ("depth", "north", "east")], axis=1)
+    np.testing.assert_allclose((errors_km(result, survey) / deviations).std(axis=0), 1, atol=0.3)
+
+
+def test_events_without_data_or_at_the_edge_are_flagged(small, device):
+    _, true, survey = small
+    places = survey.events.positions.copy()
+    places[1, 0] = 10
+    deep = arrival_times(true, [(27, *places[1, 1:])], survey.stations.positions, device=device)["time"].values[0]
+    times = np.concatenate([survey.picks.time[:9] + 1, deep, survey.picks.time[18:]])
+    picks = with_times(survey, times).picks.chosen(slice(6, None))
+    result = relocate(
+        true.isel(depth=slice(10)),
+        replace(survey, picks=picks, events=Points(survey.events.names, places)),
+        device=device,
+    )
+    assert result["event_flag"].values[:3].tolist() == ["too few picks", "held at an edge", "relocated"]
+    assert result["event_depth"].values[:2] == pytest.approx([places[0, 0], true["depth"].values[9]])
+    assert result["origin_shift"][0] == 0 and np.isnan(result["depth_deviation"][0]) and result.sizes["event"] == 60
+
+
+def test_a_bad_clock_goes_into_its_station_term(small, device):
+    start, _, survey = small
+    result = invert(start, with_times(survey, survey.picks.time + 2 * (survey.picks.station == 4)), device=device)
+    terms = result["station_term"].sel(phase="P").values
+    assert terms[4] - np.delete(terms, 4).mean() == pytest.approx(2, abs=0.15)
+    assert abs(result["speed"] / start["speed"] - 1).max() < 0.08
+
+
+def test_bounds_hold(small, device):
+    start, _, survey = small
+    options = {"vp_bounds_km_s": (5.4, 6.7), "station_terms": False, "iterations": 4}
+    speeds = invert(start, with_times(survey, 0.9 * survey.picks.time), device=device, **options)["speed_history"]
+    assert speeds.max() == np.float32(6.7) and speeds.min() >= np.float32(5.4)
+
+
+def test_validation_picks_stop_an_overfit_and_test_picks_play_no_part(small, device):
+    start, _, survey = small
+    times = survey.picks.time + np.random.default_rng(0).normal(0, 0.2, 540)
+    options = {"validation_share": 0.2, "test_share": 0.1, "patience": 3, "relocation": {"every": 2}, "iterations": 40}
+    result = invert(start, with_times(survey, times), device=device, **options)
+    validation, is_test = result["rms"].sel(role="validation"), result["pick_role"].values == "test"
+    assert is_test.sum() == 54 and result.sizes["iteration"] < 41 and not result["is_result"][-1]
+    assert validation[result["is_result"]].item() < validation[-1]
+    spoilt = invert(start, with_times(survey, times + 5 * is_test), device=device, **options)
+    for name in "speed_history", "event_depth", "station_term":
+        np.testing.assert_array_equal(spoilt[name], result[name])
+
+
+def test_teleseismic_picks_need_no_origin_time(small, device):
+    start, true, survey = small
+    turn = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    events = np.column_stack([np.full(12, 50), 30 + 35 * np.sin(turn), 100 + 50 * np.cos(turn)])
+    times = arrival_times(true, events, survey.stations.positions, teleseismic="ak135", device=device)["time"].values
+    picks = survey.picks.chosen(slice(108))._replace(time=(times + np.arange(12)[:, None]).ravel())
+    distant = Survey(True, survey.stations, Points(survey.events.names[:12], events), *np.ones((3, 12)), picks)
+    options = {"iterations": 8, "station_terms": False, "regularisation": {"damping_s": 0}}
+    result = invert(start, distant, teleseismic="ak135", device=device, **options)
+    np.testing.assert_allclose(result["origin_shift"], np.arange(12), atol=0.03)
+    assert result["misfit"][-1] < result["misfit"][0] / 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"iteration": 3}, "did you mean 'iterations'"),
+        ({"vp_bounds_km_s": (6, 7)}, "the start model has speeds from 5.5"),
+        ({"weights": {"absolute": {"weight": 0}}}, "no pick with a weight"),
+        ({"weights": {"absolute": {"residual_ramp_s": (2, 1, 1, 0)}}}, "a ramp is"),
+        ({"regularisation": {"knots": {"z_km": [0, 1], "x_km": [0, 1]}}}, "along depth, lat, lon"),
+        ({"phases": ["S"]}, "needs picks"),
+    ],
+)
+def test_bad_input_is_named(small, options, message):
+    with pytest.raises(InputError, match=message):
+        invert(small[0], small[2], **options)
