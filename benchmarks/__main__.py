@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import detector, diffraction, traveltime
+from benchmarks import detector, diffraction, traveltime, workflows
 from wavemake.core.device import resolve_device
 from wavemake.core.errors import InputError
 
@@ -13,7 +13,9 @@ from wavemake.core.errors import InputError
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--only", nargs="+", metavar="WORKLOAD", help="for example D1 X1 T1")
+    parser.add_argument(
+        "--only", nargs="+", metavar="WORKLOAD", help="for example D1 X1 T1; shots and run only if named"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE")
     options = parser.parse_args()
     try:
@@ -21,12 +23,13 @@ def main() -> int:
     except InputError as error:
         parser.error(str(error))
     available = diffraction.BENCHMARKS[device] | detector.BENCHMARKS[device] | traveltime.BENCHMARKS[device]
+    usual, available = list(available), available | workflows.BENCHMARKS[device]
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no {device} benchmark {', '.join(sorted(unknown))}; there are {', '.join(available)}")
 
     rows = []
     print(f"{'workload':<46}{'ms':>11}{'baseline ms':>13}{'ratio':>9}{'target':>8}")
-    for name in options.only or available:
+    for name in options.only or usual:
         for row in available[name]():
             rows.append(row)
             verdict = "WRONG" if not row["correct"] else "missed" if row["ratio"] < row["target"] else "ok"

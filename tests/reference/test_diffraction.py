@@ -5,8 +5,9 @@ import pytest
 
 import cases
 from benchmarks import workloads
-from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, simulate
+from wavemake.diffraction import Background, Beam, Crystal, Noise, StructureFactors, add_noise, read_structure, simulate
 from wavemake.geometry import Detector, Panel, Sensor
+from wavemake.geometry.dials import read_expt, read_expt_beam, read_expt_cells
 
 
 def case_names(*kinds):
@@ -92,3 +93,33 @@ def test_benchmark_values(name, device):
         assert image.sum(dtype=float) == pytest.approx(total, rel=of_sum)
         assert image.max() == pytest.approx(peak, rel=of_peak)
         assert np.abs(image.reshape(len(sums), -1).sum(axis=1, dtype=float) - sums).max() <= of_peak * sums.max()
+
+
+@pytest.mark.parametrize("name", cases.inputs("diffraction", "expt_geometry"))
+def test_expt_geometry(name, public):
+    expected, file = cases.inputs("diffraction", "expt_geometry")[name], public / "diffraction" / name
+    detector, beam = read_expt(file), read_expt_beam(file)
+    for ours, theirs in zip(detector.panels, expected["panels"], strict=True):
+        np.testing.assert_allclose(ours.origin_mm, theirs["origin_mm"], atol=1e-8)
+        np.testing.assert_allclose(ours.fast_step_mm, np.multiply(theirs["fast"], theirs["pixel_mm"][0]), atol=1e-9)
+        np.testing.assert_allclose(ours.slow_step_mm, np.multiply(theirs["slow"], theirs["pixel_mm"][1]), atol=1e-9)
+        assert list(ours.shape[::-1]) == theirs["size_fast_slow"]
+    thickness, mu = theirs["thickness_mm"], theirs["mu_per_mm"]
+    assert detector.sensor == (Sensor(thickness, 1 / mu) if thickness else None)
+    assert (beam.wavelength_A, *beam.direction) == (expected["wavelength_A"], *expected["direction"])
+    assert beam.polarisation == pytest.approx(2 * expected["polarization_fraction"] - 1)
+    assert beam.polarisation_axis @ expected["polarization_normal"] == 0
+    if expected["abc_A"]:
+        assert len(read_expt_cells(file)) == expected["experiments"]
+        np.testing.assert_allclose(read_expt_cells(file)[0], expected["abc_A"], atol=1e-9)
+
+
+def test_amplitudes_of_4bs7(public):
+    expected = cases.arrays("diffraction", "4bs7_amplitudes")
+    dispersion = {"Yb": -12 + 10j} | dict.fromkeys("CNOS", 0)
+    ours = read_structure(public / "diffraction" / "4bs7.pdb", 8950, dmin_A=3.999, anomalous=dispersion)
+    by_hkl = dict(
+        zip(zip(*(ours[index].values for index in "hkl"), strict=True), ours["amplitude"].values[:, 0], strict=True)
+    )
+    listed = [by_hkl[tuple(hkl)] for hkl in expected["hkl"]]
+    np.testing.assert_allclose(listed, expected["F"], atol=2e-6 * expected["F"].max())

@@ -40,7 +40,7 @@ def read_numbers(path: Path, columns: int) -> Numbers:
     last = next((index for index, (_, line) in enumerate(filled) if line.lower().startswith("end")), len(filled))
     layouts = [(r"(?:\s*;\s*|\s+)", "[.,]"), (r"\s*,\s*", r"\.")]
     rows = [re.compile(gap.join([f"({_NUMBER.format(point)})"] * columns) + f"(?:{gap}|$)") for gap, point in layouts]
-    starts_like_a_row = re.compile(r"[-+.,]?\d[\d.,eE+-]*(?:$|[\s;,]+[-+.,]?\d)")
+    starts_like_a_row = re.compile(r"[-+]?[.,]?\d[\d.,eEdD+-]*(?:$|[\s;,]+(?:[-+.,]*\d|(?i:nan|-?inf|n/a)\b))")
     first = next((index for index, (_, line) in enumerate(filled[:last]) if starts_like_a_row.match(line)), None)
     if first is None:
         raise InputError(f"{path}: has no rows; supply {columns} columns of numbers")

@@ -15,7 +15,7 @@ from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.constant_files import FileConstant, find_constants, provides, read_constants
 from wavemake.detector.models import MODELS, ModelName
-from wavemake.detector.parameters import ConstantsSource, Run, Selection, Simulation
+from wavemake.detector.parameters import ConstantsSource, Selection, Simulation
 from wavemake.detector.runs.index import FrameList, RunIndex, index_run
 from wavemake.detector.simulation import SimulatedDetector
 
@@ -47,8 +47,6 @@ class Calibrate(Task):
     modules: list[int] | None = None
     zero_is_256: bool = False
     ignore_conditions: list[str] = []
-    shaped_like: Run | None = None
-    """A run whose frames the files must fit, if they are not whole modules and there are no darks."""
     simulation: Simulation | None = None
     """Gives the gains, which darks cannot."""
 
@@ -68,9 +66,7 @@ class Calibrate(Task):
                 )
                 if (darks[-1].modules, darks[-1].frame_shape) != (darks[0].modules, darks[0].frame_shape):
                     raise InputError(f"has the modules {darks[-1].modules}, or frames, unlike the first dark run's")
-        shape = darks[0].frame_shape if darks else model.frame_shape
-        if self.shaped_like and not darks:
-            shape = index_run(model, self.shaped_like).frame_shape
+        shape = darks[0].frame_shape if darks else source.frame_shape or model.frame_shape
         modules = (
             darks[0].modules
             if darks

@@ -80,16 +80,12 @@ class DetectorJob(Job, Processing):
         if self.simulation:
             noiseless = {"zero_noise_is_bad": False} if self.simulation.noise_adu == 0 else {}
             source = source.model_copy(update={"darks": darks, "limits": source.limits.model_copy(update=noiseless)})
-        # Only plain stacks can be crops of a module, and only then must the constants depend on a run.
-        stacks = [run for run in self.runs.values() if not run.files[0].name.startswith("RAW-")]
-        is_crop = stacks and not source.darks and len(stacks[0].with_files_listed().files) == len(stacks[0].files)
         return Calibrate(
             model=self.model,
             constants=source,
             modules=self.select.modules,
             zero_is_256=self.correction.zero_is_256,
             ignore_conditions=list(self.ignore_conditions) if len(source.darks) > 1 else [],
-            shaped_like=stacks[0] if is_crop and stacks[0].files[0].suffix not in (".raw", ".bin", ".dat") else None,
             simulation=self.simulation,
         )
 

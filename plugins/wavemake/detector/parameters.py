@@ -123,6 +123,8 @@ class ConstantsSource(Parameters):
     """By module: the facility's HDF5 files or a folder of them; or `.npy` and `.npz` arrays named as its constants."""
     axes: Annotated[list[Axis], Field(min_length=3, max_length=4)] | None = None
     """Of files that do not name theirs. Required where the shape leaves it open."""
+    frame_shape: tuple[Count, Count] | None = None
+    """(ss, fs), if the files are for a part of a module."""
     use_unchecked_formulas: bool = False
     """Allow AGIPD's ThresholdsDark and slopes, and LPD's gain maps, whose use is unchecked against the facility."""
     stage_gains: list[float] | None = None

@@ -144,9 +144,8 @@ class CompareWithTruth(Task):
         detector = SimulatedDetector(model, self.simulation, 0)
         # A frame has its own noise and rounding, and its offset has the darks' mean of theirs.
         variance = (detector.noise_adu**2 + 1 / 12) * (1 + bool(detector.noise_adu.any()) / self.simulation.dark_trains)
-        _log.info(
-            f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {totals[2] / max(pixels.sum(), 1):.3%} of pixels exactly"
-        )
+        exact = totals[2] / max(pixels.sum(), 1)
+        _log.info(f"recovered {totals[1]:.0f} of {totals[0]:.0f} photons; {exact:.3%} of the pixels exactly")
         if "found_hit" in plan.known:
             found, true = np.asarray(plan.known["found_hit"]), np.asarray(plan.known["true_hit"])
             _log.info(f"found {(found & true).sum()} of {true.sum()} hits, and {(found & ~true).sum()} false ones")

@@ -108,6 +108,7 @@ def _build_background(description: BackgroundDescription) -> Background:
     if description.file is None:
         return Background(*water.water_table(), molecules, **options)
     with about("file"):
-        stol, amplitude = read_numbers(description.file, 2).values.T
+        table = read_numbers(description.file, 2).values
+        stol, amplitude = table[table[:, 0].argsort()].T
         with about(description.file):
             return Background(stol, amplitude, molecules, **options)

@@ -62,7 +62,7 @@ def read_hkl(path: Path, space_group: gemmi.SpaceGroup, values: str | None = Non
         if values == "intensities" or (values is None and named_intensity):
             column = _root(column)
         elif column.min() < 0:
-            raise InputError("has negative amplitudes; if its fourth column is intensities, set values: intensities")
+            raise InputError("has negative amplitudes; if they are intensities, set values: intensities")
         return _expand(table[:, :3].astype(np.int32), column, column, space_group)
 
 
@@ -71,7 +71,7 @@ def _root(intensity: np.ndarray) -> np.ndarray:
 
 
 def _expand(hkl: np.ndarray, plus: np.ndarray, minus: np.ndarray, space_group: gemmi.SpaceGroup) -> Reflections:
-    """What is listed wins over its symmetry mates, and those over Friedel mates. An unmeasured mate takes the other's."""
+    """What is listed wins over its symmetry mates, and those over Friedel mates. A missing mate takes the other's."""
     plus, minus = np.where(np.isnan(plus), minus, plus), np.where(np.isnan(minus), plus, minus)
     hkl, plus, minus = (array[~np.isnan(plus)] for array in (hkl, plus, minus))
     if not len(hkl):

@@ -13,7 +13,7 @@ from wavemake.geometry.detector import Detector
 MAX_OVERSAMPLE = 1024
 # Samples across one fringe of a block. Aliasing changes a Gaussian spot's sum by 4 exp(-3.1 n²), 0.4% at 1.5.
 # The square and round shapes have no detail finer than their diagonal's, and a tophat's hard edge converges slowly.
-_SAMPLES_PER_FRINGE = {"gauss": 1.5, "gauss_argchk": 1.5, "round": 2, "square": 2, "tophat": 24}
+_SAMPLES_PER_FRINGE = {"gauss": 1.5, "gauss_argchk": 1.5, "round": 2, "square": 2, "tophat": 48}
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 

@@ -16,10 +16,10 @@ from wavemake.diffraction.sampling import oversample_for
 from wavemake.geometry.detector import Detector
 
 ELECTRON_RADIUS_SQUARED_M2 = 7.94079248018965e-30
-_GAUSS_DECAY = 2 / 0.63
+_GAUSS_DECAY = 2 / 0.63 / math.log(2)
 _TOPHAT_REACH = 0.3969
-# A Gaussian term is dropped below exp(-this) of its value on the lattice point: 1e-10, or 4e-31 in float64.
-_DROPPED_BEYOND = {4: 10 * math.log(10), 8: 70.0}
+# A Gaussian term is dropped below 2^-this of its value on the lattice point: 1e-8, or 4e-31 in float64.
+_DROPPED_BEYOND = {4: 8 * math.log2(10), 8: 70 / math.log(2)}
 
 
 class Illumination(NamedTuple):
@@ -90,20 +90,10 @@ def arrange_lattice(
     scale = ELECTRON_RADIUS_SQUARED_M2 * fluence_per_m2 * crystal.spot_scale / (side**2 * count)
     if crystal.shape != "square":
         scale *= (a * b * c) ** 2
-    lattice = bragg.Lattice(
-        domains,
-        count,
-        options[0],
-        options[1],
-        options[2],
-        (a, b, c),
-        crystal.fudge,
-        decay,
-        reach,
-        float(dmin_A),
-        side,
-        scale,
-    )
+    real, (square, sphere, cubic) = light.sources.weight.dtype.type, options
+    cells = (a, b, c), (real(a), real(b), real(c))
+    spot = crystal.fudge, decay, reach
+    lattice = bragg.Lattice(domains, count, square, sphere, cubic, *cells, *spot, float(dmin_A), side, scale)
     if any(options):
         return lattice, None
     radius = width * math.sqrt(reach / crystal.fudge) * 1.000001

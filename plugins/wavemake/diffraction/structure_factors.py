@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wavemake.core.errors import InputError
 
 MAX_BOX = 2**28
-MAX_AMPLITUDES = 2**31
+MAX_AMPLITUDES = 2 * 10**9
 
 
 class StructureFactors:
@@ -39,6 +39,8 @@ class StructureFactors:
             raise InputError("amplitude: holds NaN or infinity")
         if lookup not in ("nearest", "tricubic"):
             raise InputError(f"lookup: expected nearest or tricubic, not {lookup!r}")
+        if values.size > MAX_AMPLITUDES:
+            raise InputError(f"amplitude: {values.shape} are more than the limit of 2e9")
         self.amplitude = values.reshape(len(values), -1)
         self.default_F, self.lookup = float(default_F), lookup
         self.hkl_min = self.hkl.min(axis=0).astype(np.int64)
@@ -76,5 +78,5 @@ def check_table_size(reflections: float, channels: int) -> None:
     if reflections > MAX_BOX / 4 or reflections * channels > MAX_AMPLITUDES:
         raise InputError(
             f"about {reflections:.3g} reflections on {channels} channels are more than the limit of 2^26 reflections "
-            "and 2^31 amplitudes; raise dmin_A or use fewer channels"
+            "and 2e9 amplitudes; raise dmin_A or use fewer channels"
         )

@@ -44,7 +44,8 @@ def assemble(
     pitch = float(np.linalg.norm([detector.fast_step_mm, detector.slow_step_mm], axis=-1).max())
     if most_pixels:  # at least 1.5 pixels, so that a turned panel leaves no holes
         pitch = max(1.5 * pitch, span.max() / most_pixels)
-    rows, columns = np.rint((positions - low[:, None]) / pitch).astype(np.int64)
+    # Not 0.5, which is where the shifted rows of hexagons lie: rounding noise would tear holes in them.
+    rows, columns = np.floor((positions - low[:, None]) / pitch + 0.49).astype(np.int64)
     shape = rows.max() + 1, columns.max() + 1
     cells, samples = rows * shape[1] + columns, values[detector.selected].astype(float)
     cells, samples = cells[~np.isnan(samples)], samples[~np.isnan(samples)]

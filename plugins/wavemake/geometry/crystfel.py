@@ -46,6 +46,8 @@ def _split_into_panels(text: str) -> dict[str, _Entries]:
         if name and name not in panels:
             panels[name] = dict(defaults)  # a default holds for the panels that are first named after it
         (panels[name] if name else defaults)[field.lower()] = number, value
+    # A later one still fills in what a panel cannot do without. Its coffset would be 0, as it is in CrystFEL.
+    defaults.pop("coffset", None)
     return {name: defaults | entries for name, entries in panels.items()}
 
 

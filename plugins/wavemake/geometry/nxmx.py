@@ -9,7 +9,7 @@ import numpy as np
 
 from wavemake.core.errors import InputError
 from wavemake.geometry.crystfel import FLIP
-from wavemake.geometry.detector import EV_ANGSTROM
+from wavemake.geometry.detector import EV_ANGSTROM, Detector
 from wavemake.geometry.series import ImageSeries
 
 _DETECTOR = "/entry/instrument/detector"
@@ -69,7 +69,8 @@ def _write_detector(instrument: h5py.Group, series: ImageSeries) -> None:
         underload_value=np.int64(_UNDERLOAD),
         depends_on=base,
     )
-    _dataset(detector, "sensor_thickness", geometry.sensor.thickness_mm if geometry.sensor else 0.0, units="mm")
+    # DIALS refuses a thickness of 0; a micron gives no parallax either.
+    _dataset(detector, "sensor_thickness", geometry.sensor.thickness_mm if geometry.sensor else 1e-3, units="mm")
     if series.good is not None:
         detector["pixel_mask"] = (~series.good).astype(np.uint32).reshape(-1, series.shape[3])
     # DIALS gives every panel the same origin if their offsets depend on nothing.
@@ -79,10 +80,22 @@ def _write_detector(instrument: h5py.Group, series: ImageSeries) -> None:
         origin = np.array([module * series.shape[2] + first_ss, first_fs])
         name = f"panel{index:05d}"  # readers take them in the order of their names
         group = _group(detector, name, "NXdetector_module", data_origin=origin, data_size=np.array(panel.shape))
-        # The format has no hexagons. A quarter step is the mean shift of the rows.
-        _translation(group, "module_offset", geometry.position_mm(index, 0, 0.25 * geometry.hexagonal), base)
-        for axis, step in ("fast", geometry.fast_step_mm[index]), ("slow", geometry.slow_step_mm[index]):
+        corner, fast, slow = _squared_up(geometry, index)
+        _translation(group, "module_offset", corner, base)
+        for axis, step in ("fast", fast), ("slow", slow):
             _translation(group, f"{axis}_pixel_direction", step, f"{_DETECTOR}/{name}/module_offset")
+
+
+def _squared_up(geometry: Detector, panel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The corner and steps with a right angle between them, which DIALS insists on and a refined `.geom` lacks."""
+    fast, slow, rows = geometry.fast_step_mm[panel], geometry.slow_step_mm[panel], geometry.sizes[panel, 0]
+    skew = float(slow @ fast / (fast @ fast))
+    if abs(skew) * rows / 2 > 0.5:
+        raise InputError(
+            f"panel {geometry.names[panel]} is skewed by over half a pixel, which NXmx readers cannot take"
+        )
+    # The middle row stays where it is. The format has no hexagons; a quarter step is the mean shift of their rows.
+    return geometry.position_mm(panel, 0, skew * rows / 2 + 0.25 * geometry.hexagonal), fast, slow - skew * fast
 
 
 def _translation(group: h5py.Group, name: str, vector_mm: np.ndarray, depends_on: str) -> None:

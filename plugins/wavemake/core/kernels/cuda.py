@@ -29,7 +29,6 @@ __all__ = [
 _SYMBOL = "wavemake_kernel"
 WARP = 32
 _ROUNDER_32, _ROUNDER_64 = np.float32(1.5 * 2**23), 1.5 * 2**52
-_LOG2_E = np.float32(1 / math.log(2))
 
 
 def _float32_instruction(name: str) -> Any:
@@ -87,7 +86,7 @@ _on_gpu(primitives.quick_sqrt, lambda x: math.sqrt(x), lambda x: _sqrt(x))
 _on_gpu(primitives.quick_divide, lambda a, b: a / b, lambda a, b: a * _reciprocal(b))
 _on_gpu(primitives.has_quick_sine, lambda: True)
 _on_gpu(primitives.quick_sine, lambda angle: math.sin(angle), lambda angle: _sine(angle))
-_on_gpu(primitives.quick_exp, lambda x: math.exp(x), lambda x: _exp2(x * _LOG2_E))
+_on_gpu(primitives.quick_exp2, lambda x: cuda.libdevice.exp2(x), lambda x: _exp2(x))
 
 
 @shared

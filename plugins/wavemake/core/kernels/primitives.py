@@ -3,7 +3,6 @@
 The Python body states the meaning and is what the CUDA simulator runs. CPU forms are here, CUDA forms in `cuda`.
 """
 
-import math
 import threading
 from typing import Any
 
@@ -54,9 +53,9 @@ def quick_divide(a: Any, b: Any) -> Any:
     return a / b
 
 
-def quick_exp(x: Any) -> Any:
-    """The exponential of x ≤ 0; in float32 its relative error may reach 1e-7 (2 + |x|)."""
-    return np.exp(x)
+def quick_exp2(x: Any) -> Any:
+    """2^x for x ≤ 0; in float32 it may be off by 2 units in the last place."""
+    return np.exp2(x)
 
 
 for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quick_divide:
@@ -69,18 +68,18 @@ for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quic
 _E5, _E4, _E3, _E2, _E1, _E0 = np.array(
     [0.001326697, 0.0096754597, 0.0555074262, 0.2402212175, 0.6931469492, 1.000000071], np.float32
 )
-_LOG2_E, _LEAST_POWER = np.float32(1 / math.log(2)), np.float32(-126)
+_LEAST_POWER = np.float32(-126)
 
 
-@overload(quick_exp, target="cpu", jit_options={"forceinline": True, "fastmath": {"contract"}})
-def _quick_exp(x: Any) -> Any:
+@overload(quick_exp2, target="cpu", strict=False, jit_options={"forceinline": True, "fastmath": {"contract"}})
+def _quick_exp2(x: Any) -> Any:
     def vectorisable(x: Any) -> Any:
-        power = larger(x * _LOG2_E, _LEAST_POWER)
+        power = larger(x, _LEAST_POWER)
         rest = power - nearest(power)
         fraction = ((((_E5 * rest + _E4) * rest + _E3) * rest + _E2) * rest + _E1) * rest + _E0
         return fraction * float_from_bits(int32(int32(nearest(power)) + 127 << 23))
 
-    return vectorisable if x == types.float32 else lambda x: np.exp(x)
+    return vectorisable if x == types.float32 else lambda x: np.exp2(x)
 
 
 _SIMULATOR_LOCK = threading.Lock()

@@ -39,10 +39,11 @@ _CONDITION_KEYS = {
 
 
 def open_file(path: Path) -> Any:
-    from extra_data import H5File
+    # Its H5File refuses a file in which a train occurs twice.
+    from extra_data.file_access import FileAccess
 
     with warnings.catch_warnings(action="ignore"):  # about format 1.1, whose flags are read below
-        return H5File(str(path), inc_suspect_trains=True).files[0]
+        return FileAccess(str(path))
 
 
 def find_segments(access: Any, path: Path, model: Model, run: Run) -> dict[str, Segment]:

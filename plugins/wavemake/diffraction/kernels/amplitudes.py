@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
-from wavemake.core.kernels.primitives import int32, like, signed, within
+from wavemake.core.kernels.primitives import int32, like, within
 from wavemake.diffraction.kernels.optics import Vector
 
 
@@ -26,14 +26,14 @@ def box_index(first: tuple[int, int, int], shape: tuple[int, int, int], hkl: Vec
     """A reflection's flat index in a box of indices, or -1."""
     h, k, l = int32(hkl[0]) - first[0], int32(hkl[1]) - first[1], int32(hkl[2]) - first[2]
     inside = within(h, shape[0]) & within(k, shape[1]) & within(l, shape[2])
-    return signed(int32((h * shape[1] + k) * shape[2] + l)) if inside else -1
+    return int32((h * shape[1] + k) * shape[2] + l if inside else -1)
 
 
 @shared
 def row_start(table: Amplitudes, hkl: Vector) -> int:
     """Where a reflection's channels start in `table.values`; negative if it is 0 on all of them."""
     index = box_index(table.first, table.shape, hkl)
-    return (table.rows[index] if index >= 0 else table.default_row) * table.channels
+    return int32((table.rows[index] if index >= 0 else int32(table.default_row)) * table.channels)
 
 
 @shared

@@ -11,13 +11,13 @@ from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.primitives import (
     add_in_any_order,
     add_to,
-    advanced,
     int32,
     larger,
     like,
     nearest,
     present,
-    quick_exp,
+    quick_exp2,
+    quick_sqrt,
 )
 from wavemake.diffraction.kernels.amplitudes import Amplitudes, box_index, row_start, tricubic
 from wavemake.diffraction.kernels.optics import (
@@ -52,11 +52,13 @@ class Lattice(NamedTuple):
     tricubic: int | None
     """These three are None when off, which compiles a kernel without them."""
     cells: tuple[float, float, float]
+    real_cells: Vector
+    """The same in the working precision."""
     fudge: float
     """ρ² is fudge × sum((cells × distance from the lattice point)²)."""
     decay: float
     reach: float
-    """Any other spot is exp(-decay × ρ²) up to ρ² = reach, and 0 beyond."""
+    """Any other spot is 2^(-decay × ρ²) up to ρ² = reach, and 0 beyond."""
     dmin_A: float
     oversample: int
     scale: float
@@ -91,7 +93,7 @@ def pixel_photons(scene: Scene, pixel: tuple[int, int, int], share: Share, tally
     """`tally` may be None; else `running` is scratch for it."""
     camera, sources, lattice, _ = scene
     total = 0.0
-    for number in range(RUNNING_NUMBERS):
+    for number in range(RUNNING_NUMBERS if present(tally) else 0):
         running[number] = 0.0
     for sample in range(share.first_sample, lattice.oversample**2 * camera.layers, share.sample_step):
         direction, weight = look(camera, pixel, lattice.oversample, sample)
@@ -178,7 +180,7 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
     flatness = 1 / curvature
     closest = wavenumber[start] - approach * flatness
     miss = dot(away, away) - approach * approach * flatness
-    half_width = math.sqrt(larger(reach - miss, 0.0) * flatness)
+    half_width = quick_sqrt(like(real, larger(reach - miss, 0.0) * flatness))
     decay = lattice.decay * lattice.fudge
     floor, rise = like(real, -decay * miss), like(real, -decay * curvature)
     # Both ends are found first, because a counted loop lets the loads of several terms overlap.
@@ -186,12 +188,13 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
         end = first_above(wavenumber, start, end, closest + half_width)
     if wavenumber[start] <= closest - half_width:
         start = first_above(wavenumber, start, end, closest - half_width)
-    values = advanced(table.values, row)
-    for source in range(start, end):
+    source = int32(start)
+    while source < int32(end):  # `range` costs a GPU five more instructions for each term
         gap = like(real, wavenumber[source] - closest)
-        amplitude = values[sources.channel[source]]
-        term = real[source] * amplitude * amplitude * quick_exp(floor + rise * gap * gap)
+        amplitude = table.values[int32(row + sources.channel[source])]
+        term = real[source] * amplitude * amplitude * quick_exp2(floor + rise * gap * gap)
         intensity = add_in_any_order(intensity, term)
+        source = int32(source + 1)
     return intensity
 
 
@@ -202,14 +205,14 @@ def _whole_run(scene: Scene, point: Vector, offset: Vector, slope: Vector, start
     intensity = like(real, 0)
     if row < 0 and not present(lattice.tricubic):
         return intensity
-    base, along, cells = _narrow(real, offset), _narrow(real, slope), _narrow(real, lattice.cells)
+    base, along, cells = _narrow(real, offset), _narrow(real, slope), lattice.real_cells
     source, first_wavenumber = int32(start), sources.wavenumber[start]
     while source < int32(end):
         here = step(base, along, like(real, sources.wavenumber[source] - first_wavenumber))
         if present(lattice.tricubic):
             amplitude = tricubic(table, point, here, sources.channel[source])
         else:
-            amplitude = advanced(table.values, row)[sources.channel[source]]
+            amplitude = table.values[int32(row + sources.channel[source])]
         intensity += real[source] * amplitude * amplitude * _lattice_intensity(real, lattice, cells, here)
         source = int32(source + 1)
     return intensity
@@ -231,7 +234,7 @@ def _lattice_intensity(real: Pointer, lattice: Lattice, cells: Vector, offset: V
         amplitude = round_amplitude(real, rho_squared)
         return amplitude * amplitude
     inside = rho_squared < like(real, lattice.reach)
-    return quick_exp(like(real, -lattice.decay) * rho_squared) if inside else like(real, 0)
+    return quick_exp2(like(real, -lattice.decay) * rho_squared) if inside else like(real, 0)
 
 
 @shared

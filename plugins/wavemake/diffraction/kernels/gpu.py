@@ -12,6 +12,7 @@ from wavemake.core.device import Array, array_module
 from wavemake.core.kernels.cuda import WARP, cuda, fetch_add, lane_sum
 from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
+from wavemake.core.kernels.primitives import advanced, as_pointers
 from wavemake.diffraction.kernels.background import Matter, background_photons, tabulate
 from wavemake.diffraction.kernels.bragg import RUNNING_NUMBERS, TALLY_NUMBERS, Scene, Share, Tally, pixel_photons
 from wavemake.diffraction.kernels.culling import Envelope, may_scatter, selected_index, tile_corner
@@ -21,6 +22,7 @@ from wavemake.diffraction.kernels.spots import describe_spot
 
 _THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
+_RUNNING_SCRATCH = _THREADS * RUNNING_NUMBERS
 
 
 def _blocks(threads: int) -> int:
@@ -107,7 +109,9 @@ def _shade(
     sample_bits: int,
     domain_bits: int,
 ) -> None:
-    running = cuda.local.array(RUNNING_NUMBERS, np.float64)
+    # In registers, these would push the sums out of them.
+    scratch = as_pointers(cuda.shared.array(_RUNNING_SCRATCH, np.float64))
+    running = advanced(scratch, cuda.threadIdx.x * RUNNING_NUMBERS)
     bits = sample_bits + domain_bits
     lane = cuda.threadIdx.x & (1 << bits) - 1
     share = Share(lane & (1 << sample_bits) - 1, 1 << sample_bits, lane >> sample_bits, 1 << domain_bits)

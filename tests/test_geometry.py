@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wavemake import InputError
+from wavemake.diffraction import rotation
+from wavemake.geometry import Detector, Panel, assemble, curved_detector, from_extra_geom, read_geom, to_panels
+from wavemake.geometry.crystfel import FLIP, write_geom
+from wavemake.geometry.parameters import Geometry
+
+GEOM = """\
+; two panels
+clen = 95 mm
+res = 5000
+bad_beamstop/min_x = -3
+a/min_fs = 0
+a/max_fs = 9
+a/min_ss = 0
+a/max_ss = 4
+a/fs = +x
+a/ss = 0.1x -1.0y +1e-2z
+a/corner_x = -20
+a/corner_y = 3
+coffset = 0.005
+res = 10000
+b/min_fs = 0
+b/max_fs = 3
+b/min_ss = 5
+b/max_ss = 11
+b/fs = -y
+b/ss = x
+b/corner_x = 1
+b/corner_y = 2
+b/coffset = -0.001
+"""
+LPD_QUADRANTS = [(11.4, 299), (-11.5, 8), (254.5, -16), (278.5, 275)]
+DSSC_QUADRANTS = [(-130, 5), (-130, -125), (5, -125), (5, 5)]
+
+
+def read(tmp_path, text, encoding="utf-8", **options):
+    (tmp_path / "d.geom").write_bytes(text.encode(encoding))
+    return read_geom(tmp_path / "d.geom", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (GEOM, "utf-8"),
+        (GEOM.replace("\n", "\r\n\r\n"), "utf-8-sig"),
+        (GEOM.replace("two", "Jürgen's two").replace(" = ", "\t=\t"), "cp1252"),
+        ("My detector\n" + GEOM.upper(), "utf-16"),
+    ],
+)
+def test_geom_units_defaults_and_frames(tmp_path, text, encoding):
+    detector = read(tmp_path, text, encoding)
+    # CrystFEL applies a default only to panels named after it, so `a` has no coffset and the first res.
+    np.testing.assert_allclose(detector.origin_mm, [(4, 0.6, -95), (-0.1, 0.2, -94)])
+    np.testing.assert_allclose(detector.slow_step_mm, [(-0.02, -0.2, -0.002), (-0.1, 0, 0)])
+    assert detector.shape == (2, 7, 10)
+    assert detector.selected.sum() == 5 * 10 + 7 * 4
+    assert detector.panels[1].placement == (0, 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("95 mm", "/LCLS/detector_1/EncoderValue", r"line 2: clen = /LCLS.* supply its value as distance_mm"),
+        ("95 mm", "95 inches", "line 2: clen.* in m or mm"),
+        ("a/corner_y = 3", "", "panel a has no corner_y"),
+        ("a/corner_y = 3", "a/corner_y 3", "line 12: expected 'key = value'"),
+        ("a/fs = +x", "a/fs = right", "line 9: fs = right: expected a direction"),
+        ("b/ss = x", "b/ss = y", "panel b has fast and slow directions that span no plane"),
+        ("a/max_fs = 9", "a/max_fs = 9e12", "more than the limit"),
+        ("res = 5000", "res = 0", "positive number"),
+    ],
+)
+def test_faults_in_a_geom_are_named(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=f"d.geom: .*{message}"):
+        read(tmp_path, GEOM.replace(old, new))
+
+
+@given(st.data())
+def test_a_damaged_geom_is_read_or_refused(tmp_path, data):
+    start = data.draw(st.integers(0, len(GEOM)))
+    junk = data.draw(st.text("0123456789+-./=; xyze\n", max_size=12))
+    try:
+        detector = read(tmp_path, GEOM[:start] + junk + GEOM[start + data.draw(st.integers(0, 9)) :])
+    except InputError:
+        return
+    assert np.isfinite(detector.corners_mm).all()
+
+
+@given(st.integers(0, 2**32))
+def test_a_written_geom_reads_back(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    frames = rotation(random.normal(size=(3, 3)), random.uniform(0, 60, 3))
+    panels = [Panel(random.normal((0, 0, -200), 30), f @ (0.1, 0, 0), f @ (0, 0.13, 0), (4, 6)) for f in frames]
+    write_geom(tmp_path / "d.geom", Detector(panels), {})
+    np.testing.assert_allclose(read_geom(tmp_path / "d.geom").corners_mm, Detector(panels).corners_mm, atol=1e-8)
+
+
+def test_a_cylinders_panels_meet_and_touch_it():
+    detector = curved_detector(100, (2, 12), (50, 80), 0.5)
+    np.testing.assert_allclose(detector.distance_mm, 100)
+    np.testing.assert_allclose(detector.corners_mm[:11, 1], detector.corners_mm[1:12, 0], atol=1e-9)
+    assert np.degrees(detector.largest_scattering_angle()) == pytest.approx(6 * 2 * np.degrees(np.arctan(0.2)))
+    with pytest.raises(InputError, match="do not fit"):
+        curved_detector(100, (2, 16), (50, 80), 0.5)
+
+
+def test_solid_angles_of_a_cubes_face_sum_to_a_sixth_of_the_sphere():
+    assert Detector.flat((400, 400), 0.5, 100).solid_angle_sr().sum() == pytest.approx(4 * np.pi / 6, rel=1e-5)
+
+
+def test_dssc_hexagons_are_where_extra_geom_has_them():
+    from extra_geom import DSSC_1MGeometry
+
+    theirs = DSSC_1MGeometry.from_quad_positions(DSSC_QUADRANTS)
+    ours = Geometry(extra_geom="DSSC_1M", quadrants_mm=DSSC_QUADRANTS, distance_mm=500).build()
+    np.testing.assert_allclose(ours.corners_mm, from_extra_geom(theirs, 500).corners_mm)
+    positions = FLIP * (1000 * theirs.get_pixel_positions() + (0, 0, 500))
+    centres = np.array([ours.centres_mm(panel) for panel in range(32)])
+    for axis in range(3):
+        np.testing.assert_allclose(centres[..., axis], to_panels(ours, positions[..., axis]), atol=1e-9)
+    np.testing.assert_allclose(ours.pixel_area_mm2, 0.236**2 * 3**0.5 / 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "module", "shape"),
+    [
+        ("agipd_mar18_v11.geom", {}, (512, 128), (1259, 1092)),
+        ("agipd_p700000_r0030.geom", {}, (512, 128), (1258, 1092)),
+        ("jf4m_vds.geom", {}, (512, 1024), (2161, 2260)),
+        ("lpd_mar_18_axesfixed.h5", {"extra_geom": "LPD_1M", "quadrants_mm": LPD_QUADRANTS}, (256, 256), (1203, 1105)),
+        ("dssc_geo_june19.h5", {"extra_geom": "DSSC_1M", "quadrants_mm": DSSC_QUADRANTS}, (128, 512), (1109, 1099)),
+    ],
+)
+def test_public_geometries_assemble(public, file, options, module, shape):
+    """The shapes are EXtra-geom's, but that DSSC's 1281 rows of 204 µm are 1109 of our square 236 µm."""
+    detector = Geometry(file=public / "detector" / file, distance_mm=1000, **options).build()
+    modules = max(panel.placement[0] for panel in detector.panels) + 1
+    stack = np.arange(modules)[:, None, None] * np.ones(module)
+    image = assemble(detector, to_panels(detector, stack)).image
+    assert image.shape == pytest.approx(shape, abs=12 if "jf4m" in file else 3)
+    assert set(range(modules)) <= set(np.unique(image))
+    # Two modules of the LPD file overlap, in EXtra-geom too.
+    assert np.isfinite(image).sum() == pytest.approx(stack.size * (3**0.5 / 2 if detector.hexagonal else 1), rel=0.07)
+
+
+def test_our_geom_reader_agrees_with_extra_geom(public):
+    from extra_geom import AGIPD_1MGeometry
+
+    file = public / "diffraction" / "agipd_p700000_r0030.geom"
+    ours, theirs = read_geom(file), from_extra_geom(AGIPD_1MGeometry.from_crystfel_geom(file), 118.5)
+    np.testing.assert_allclose(ours.corners_mm, theirs.corners_mm, atol=1e-9)
+    assert [panel.placement for panel in ours.panels] == [panel.placement for panel in theirs.panels]
