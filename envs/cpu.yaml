@@ -1,7 +1,6 @@
 # Tested versions. cpu.post-deploy.sh adds wavemake itself.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip

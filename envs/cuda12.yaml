@@ -1,7 +1,6 @@
 # Tested versions. cuda12.post-deploy.sh adds wavemake itself.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip

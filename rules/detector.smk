@@ -94,7 +94,9 @@ rule detector_recovery:
 rule detector_figure:
     input:
         store="results/detector/{job}/{run}/corrected.zarr",
-        context=steps.stores("detector/{job}/{run}/scores", "detector/{job}/{run}/assembled"),
+        context=steps.stores(
+            "detector/{job}/{run}/scores", "detector/{job}/{run}/assembled"
+        ),
     output:
         figure="results/detector/{job}/{run}/corrected.png",
     log:

@@ -6,7 +6,6 @@ retries: 2 # with more GPUs, memory and time; finished shards are kept
 latency-wait: 60
 rerun-incomplete: true
 show-failed-logs: true
-slurm-status-command: squeue # the default, sacct, waits for ever at a site without accounting
 slurm-pass-command-as-script: true # sites limit the length of a command line
 config:
   slurm:

@@ -92,6 +92,8 @@ class Workspace:
             "PYTHONPATH": str(HERE / "site"),
             "CUDA_VISIBLE_DEVICES": "",
             "TOY_CONTROL": str(self._control),
+            # Snakemake's SLURM plugin calls `scontrol` at every start, which must not find a real cluster.
+            **({} if prefix else {"SLURM_CONF": os.devnull}),
         }
         shutil.copy(HERE / "site" / "toy.smk", self.folder / "Snakefile")
         shutil.copytree(share_path("profiles"), self.folder / "profiles")

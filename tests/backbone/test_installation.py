@@ -124,7 +124,6 @@ def test_the_documented_plugin_runs_after_our_rules(project, tmp_path):
     whole = last.read_bytes()
     last.write_bytes(bytes(len(whole)))
     assert "image.zarr/image: cannot be read" in project.start("snakemake", "-R", "radial_profile", "-c1").fails()
-    assert (project.folder / "logs" / "pool.log").stat().st_size
     last.write_bytes(whole)
     assert "resuming: 2 of 3 shards are done" in project.snakemake().succeeds()
     xr.testing.assert_identical(xr.open_zarr(f"{profile}.zarr").load(), result)

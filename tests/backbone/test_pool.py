@@ -33,6 +33,19 @@ def test_one_pool_serves_every_job_with_no_more_workers_than_cores(project, undi
     assert (project.folder / "logs" / "pool.log").read_text() == ""
 
 
+def test_two_runs_in_one_folder_have_a_pool_each(project):
+    project.configure(a={}, b={"seed": 1})
+    project.steer(limit=1)
+    first, second = (project.start("snakemake", f"results/toy/{job}/noise.zarr", "--cores", 1) for job in "ab")
+    second.until(lambda: len(project.journal()) == 4)
+    first.interrupt()
+    first.fails()
+    wait_for(lambda: len(project.processes("pool.server")) == 1)
+    project.steer(limit=None)
+    second.succeeds()
+    assert project.shards() == [0, 0, 1, 1, 2, 3, 4, 5] and project.done("a") == {0}
+
+
 def test_workers_that_start_late_get_shards_that_were_already_submitted(project):
     project.configure(a={"rows": 3})
     project.steer(limit=0)

@@ -1,5 +1,6 @@
 """What is asked of a batch system; none is needed here."""
 
+import asyncio
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wavemake import InputError, Plan, ShardCost, Task, Variable
+from wavemake.core.pool import batch
 from wavemake.core.resources import estimate
 from wavemake.core.slurm import Slurm
 
@@ -59,6 +61,27 @@ def test_a_task_can_state_its_cost_and_do_without_a_gpu(monkeypatch):
 def test_a_setting_cannot_add_a_line_to_a_job_script(site):
     with pytest.raises(InputError, match=next(iter(site))):
         Slurm.parse(site)
+
+
+def test_idle_jobs_are_given_back_and_busy_ones_kept(tmp_path, monkeypatch):
+    queue, numbers = [], iter("123")
+
+    async def submit(job):
+        job.job_id = next(numbers)
+        queue.append(job.job_id)
+
+    async def resize(wanted, busy):
+        for _ in range(4):
+            await pool._resize(wanted, queue.copy(), busy)
+        return queue
+
+    monkeypatch.setattr(batch.SLURMJob, "start", submit)
+    monkeypatch.setattr(batch.subprocess, "run", lambda command, check: queue.remove(command[-1]))
+    pool = batch.Batch(tmp_path, Slurm(pool_jobs=3))
+    assert asyncio.run(resize(3, set())) == asyncio.run(resize(0, set())) == ["1", "2", "3"]
+    monkeypatch.setattr(batch, "_IDLE_SECONDS", -1)
+    assert asyncio.run(resize(1, {"2"})) == ["2"]
+    assert asyncio.run(resize(0, set())) == []
 
 
 def test_a_dry_run_shows_the_request_and_an_override_is_noticed(project):

@@ -30,7 +30,7 @@ def cluster(tmp_path_factory):
 
 
 def slurm(cluster, *command):
-    return subprocess.run([*cluster, *command], capture_output=True, text=True, check=True).stdout.splitlines()
+    return subprocess.check_output([*cluster, *command], text=True, env={"PATH": os.environ["PATH"]}).splitlines()
 
 
 @pytest.fixture
@@ -189,4 +189,4 @@ def test_the_executor_is_refused_where_it_would_be_unsafe(login, cluster):
 
 def test_doctor_sees_the_cluster(login):
     text = login().start("wavemake", "doctor").succeeds()
-    assert "main*: 2 nodes, GPUs gpu:2" in text and "slurm-status-command: squeue" in text
+    assert "main*: 2 nodes, GPUs gpu:2" in text and "followed with squeue" in text

@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
@@ -13,6 +12,7 @@ import psutil
 from wavemake.core import registry
 from wavemake.core.device import array_module, has_cuda_extra, resolve_device, visible_gpus
 from wavemake.core.errors import InputError, WavemakeError
+from wavemake.core.slurm import ask, has_accounting
 
 _LIBRARIES = "snakemake", "distributed", "dask-jobqueue", "zarr", "xarray", "numpy", "numba", "numba-cuda"
 
@@ -69,21 +69,13 @@ def _slurm() -> Iterator[Finding]:
     if not shutil.which("sbatch"):
         yield "SLURM", "none: no sbatch on PATH", "for the SLURM profiles, run on a login node"
         return
-    partitions = _output("sinfo", "--noheader", "--format=%P: %D nodes, GPUs %G, time limit %l")
+    partitions = ask("sinfo", "--noheader", "--format=%P: %D nodes, GPUs %G, time limit %l")
     if partitions is None:
         yield "SLURM", "its controller does not answer", "see what `sinfo` says; SLURM_CONF may need to be set"
         return
-    yield "SLURM", _output("sinfo", "--version") or "", ""
+    yield "SLURM", ask("sinfo", "--version") or "", ""
     for line in partitions.splitlines():
         yield "partition", line.replace("(null)", "none"), ""
-    if _output("sacct", "--noheader", "--starttime=now") is None:
-        yield "accounting", "none", "keep `slurm-status-command: squeue` in the profile, or Snakemake waits for ever"
+    yield "accounting", "yes" if has_accounting() else "none, so jobs are followed with squeue", ""
     if not find_spec("snakemake_executor_plugin_slurm"):
         yield "executor", "absent", "for profiles/slurm, install wavemake with its slurm extra"
-
-
-def _output(*command: str) -> str | None:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return None

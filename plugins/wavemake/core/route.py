@@ -11,7 +11,7 @@ from wavemake.core.errors import InputError
 from wavemake.core.pool.owner import Owner
 from wavemake.core.project import Project
 from wavemake.core.resources import estimate
-from wavemake.core.slurm import Slurm
+from wavemake.core.slurm import Slurm, has_accounting
 from wavemake.core.task import Plan, Task
 
 MISQUOTED = re.compile(r"""['"`$\\\n]""")
@@ -56,6 +56,9 @@ class Route:
                     f"Error: Snakemake's executors cannot put {found[0]} safely into a job script, and it is in "
                     f"{text}. Rename that, or use profiles/slurm-pool"
                 )
+        # The SLURM executor asks `sacct` about its jobs, and would wait for ever where there is no accounting.
+        if getattr(workflow.executor_settings, "status_command", None) == "sacct" and not has_accounting():
+            workflow.executor_settings.status_command = "squeue"
 
     def resource_names(self) -> list[str]:
         submits = self._project.slurm or self._workflow.remote_exec or self._workflow.resource_settings.nodes

@@ -1,5 +1,7 @@
-"""What a profile says about a SLURM cluster."""
+"""What a profile says about a SLURM cluster, and what the cluster says itself."""
 
+import subprocess
+from functools import cache
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -50,3 +52,16 @@ class Slurm(Parameters):
 
     def partition_for(self, gpus: int) -> str | None:
         return (self.gpu_partition if gpus else None) or self.partition
+
+
+def ask(*command: str) -> str | None:
+    """The output of one of SLURM's commands, if it works."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+@cache
+def has_accounting() -> bool:
+    return ask("sacct", "--noheader", "--starttime=now") is not None

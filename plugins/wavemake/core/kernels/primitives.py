@@ -66,7 +66,9 @@ for _function in smaller, larger, nearest, floor, inverse_sqrt, quick_sqrt, quic
 
 
 # 2^x for |x| ≤ 1/2, highest power first
-_E5, _E4, _E3, _E2, _E1, _E0 = np.array([0.001326697, 0.0096754597, 0.0555074262, 0.2402212175, 0.6931469492, 1.000000071], np.float32)
+_E5, _E4, _E3, _E2, _E1, _E0 = np.array(
+    [0.001326697, 0.0096754597, 0.0555074262, 0.2402212175, 0.6931469492, 1.000000071], np.float32
+)
 _LOG2_E, _LEAST_POWER = np.float32(1 / math.log(2)), np.float32(-126)
 
 
