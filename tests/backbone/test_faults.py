@@ -21,15 +21,15 @@ def test_twenty_kills_at_random_moments(project, undisturbed):
     project.configure(a=recipe)
     run, snapshots = None, []
     for number, victim in enumerate(chance.sample([*VICTIMS] * 5, 20), start=1):
-        started = len(project.journal())
+        before = len(project.done())
         project.steer(limit=4 * number)  # however slow this process is, the job cannot end early
         run = run or project.snakemake()
-        if chance.random() < 0.7:  # else the kill falls into start-up
-            run.until(lambda: len(project.journal()) > started)  # noqa: B023
+        if number % 3:  # else the kill falls into start-up
+            run.until(lambda: len(project.done()) >= before + 2)  # noqa: B023
         targets = run.until(lambda: project.processes(VICTIMS[victim]))  # noqa: B023
         time.sleep(chance.uniform(0, 0.15))
         with contextlib.suppress(psutil.NoSuchProcess):
-            chance.choice(targets[:2] if victim == "worker" else targets[:1]).kill()
+            targets[number % len(targets) if victim == "worker" else 0].kill()
         if victim != "worker":
             assert "Traceback" not in run.fails()
             wait_for(lambda: not project.processes())

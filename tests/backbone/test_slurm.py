@@ -26,7 +26,7 @@ def cluster(tmp_path_factory):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as holder:
         if holder.stdout.readline() != b"ready\n":
             give_up(f"SLURM did not start; see {state}")
-        yield ["nsenter", f"--target={psutil.Process(holder.pid).children()[0].pid}", *spaces, "--wd=."]
+        yield ["nsenter", f"--target={psutil.Process(holder.pid).children()[0].pid}", *spaces]
 
 
 def slurm(cluster, *command):
@@ -39,7 +39,8 @@ def login(cluster, tmp_path):
     made = []
 
     def make(name="project"):
-        made.append(Workspace(tmp_path / str(len(made)), name, cluster))
+        base = tmp_path / str(len(made))
+        made.append(Workspace(base, name, [*cluster, "env", f"--chdir={base / name}"]))
         return made[-1]
 
     yield make
