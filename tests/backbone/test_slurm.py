@@ -26,11 +26,11 @@ def cluster(tmp_path_factory):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as holder:
         if holder.stdout.readline() != b"ready\n":
             give_up(f"SLURM did not start; see {state}")
-        yield ["nsenter", f"--target={psutil.Process(holder.pid).children()[0].pid}", *spaces, "--wd=."]
+        yield ["nsenter", f"--target={psutil.Process(holder.pid).children()[0].pid}", *spaces]
 
 
 def slurm(cluster, *command):
-    return subprocess.run([*cluster, *command], capture_output=True, text=True, check=True).stdout.splitlines()
+    return subprocess.check_output([*cluster, *command], text=True, env={"PATH": os.environ["PATH"]}).splitlines()
 
 
 @pytest.fixture
@@ -39,7 +39,8 @@ def login(cluster, tmp_path):
     made = []
 
     def make(name="project"):
-        made.append(Workspace(tmp_path / str(len(made)), name, cluster))
+        base = tmp_path / str(len(made))
+        made.append(Workspace(base, name, [*cluster, "env", f"--chdir={base / name}"]))
         return made[-1]
 
     yield make
@@ -189,4 +190,4 @@ def test_the_executor_is_refused_where_it_would_be_unsafe(login, cluster):
 
 def test_doctor_sees_the_cluster(login):
     text = login().start("wavemake", "doctor").succeeds()
-    assert "main*: 2 nodes, GPUs gpu:2" in text and "slurm-status-command: squeue" in text
+    assert "main*: 2 nodes, GPUs gpu:2" in text and "followed with squeue" in text
