@@ -132,3 +132,29 @@ def test_faults_are_found_before_any_store_is_made(job, tmp_path):
     with pytest.raises(InputError, match=r"survey: event 0 \(depth 16.* is outside the grid"):
         run_job("tomography", job, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_p_and_s_in_a_flat_section_and_the_result_as_a_model(tmp_path, device):
+    random = np.random.default_rng(0)
+    for name, places in (
+        ("stations", [(0, x) for x in range(1, 40, 4)]),
+        ("events", random.uniform(2, (18, 38), (60, 2))),
+    ):
+        rows = "".join(f"{name[0]}{n},{z},{x}\n" for n, (z, x) in enumerate(places))
+        (tmp_path / f"{name}.csv").write_text("name,z_km,x_km\n" + rows)
+    job = {
+        "model": {"constant_km_s": 5, "vp_vs": 1.7, "grid": {"z_km": [0, 20, 21], "x_km": [0, 40, 41]}},
+        "survey": {name: tmp_path / f"{name}.csv" for name in ("stations", "events")},
+        "phases": ["P", "S"],
+    }
+    options = {"checkerboard": {"horizontal_km": 10, "vertical_km": 10}, "relocation": True, "iterations": 6}
+    board = run_job("tomography", job | options | {"regularisation": {"damping_s": 0.1}}, tmp_path, device=device)[
+        "checkerboard"
+    ]
+    for name, coverage in ("speed", "coverage"), ("s_speed", "s_coverage"):
+        covered = board[coverage].values > 20
+        assert np.corrcoef(board[name].values[covered], board[f"true_{name}"].values[covered])[0, 1] > 0.7
+    assert not board["event_y"].values.any()
+    plot([tmp_path / "checkerboard.zarr"], tmp_path / "checkerboard.png")
+    forward = run_job("traveltime", job | {"model": {"file": tmp_path / "checkerboard.zarr"}}, tmp_path / "next")
+    np.testing.assert_array_equal(forward["model"]["s_speed"], board["s_speed"])

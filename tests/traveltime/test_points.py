@@ -147,6 +147,7 @@ def test_rays_reach_the_source_through_a_maze_and_noise(device):
         (uniform(), {"phase": "S"}, "no S speeds"),
         (uniform(), {"teleseismic": "ak135", "sources": [(99, 0, 0)]}, "spherical"),
         (uniform(vp=5000), {}, "look like m/s"),
+        (np.full((3, 3, 3), 5000), {}, "look like m/s"),
         (uniform(vp=np.nan), {}, "NaN"),
         (uniform(vp=0), {}, "in a wall"),
         (uniform(xi=0.6), {}, "hypot"),

@@ -77,7 +77,9 @@ def _draw_model(figure: Any, grid: Grid, result: xr.Dataset, phase: str, has_map
                 _draw_fast_axes(axes, result.isel({axis: level}), x, y, covered[level])
         axes.set_title(f"{axis} = {result[axis].values[level]:.4g}{'°' if axis in ('lat', 'lon') else ' km'}")
         frame(axes, grid, down, right)
-    figure.colorbar(mesh, ax=list(panels.values()), label="change in speed (%)", shrink=0.6, extend="both")
+    figure.colorbar(
+        mesh, ax=list(panels.values()), label="change in speed (%)", shrink=0.6, extend="both", panchor=False
+    )
 
 
 def _draw_fast_axes(axes: Any, layer: xr.Dataset, x: np.ndarray, y: np.ndarray, covered: np.ndarray) -> None:

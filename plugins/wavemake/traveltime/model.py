@@ -133,8 +133,7 @@ def _read(description: SpeedModel, file: Path) -> _Given:
             xr.open_dataset(file, engine="zarr" if file.is_dir() else None) as dataset,
         ):
             require_memory(dataset.nbytes, "cpu", "reading it")
-            last = dataset.isel(iteration=-1) if "iteration" in dataset.dims else dataset
-            coordinates, spherical, arrays = labelled_parts(last, description.speed_unit)
+            coordinates, spherical, arrays = labelled_parts(dataset, description.speed_unit)
             projection = dataset.attrs.get("projection", Medium.projection)
         return _Given(arrays, list(coordinates.values()), spherical, projection=projection)
     if suffix in (".hdr", ".buf"):

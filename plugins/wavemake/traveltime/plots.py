@@ -81,7 +81,13 @@ def _draw_table(figure: Any, grid: Grid, times: xr.Dataset, model: xr.Dataset | 
         axes.plot(source[right], source[down], "*", color="crimson", markersize=12, clip_on=not grid.contains(source))
         axes.set_title(f"{name} = {time[name].item():g}{'°' if name in ('lat', 'lon') else ' km'}")
         frame(axes, grid, down, right)
-    figure.colorbar(mesh, ax=panels, label="time (s)" if model is None else "speed (km/s); walls are grey", shrink=0.7)
+    figure.colorbar(
+        mesh,
+        ax=panels,
+        label="time (s)" if model is None else "speed (km/s); walls are grey",
+        shrink=0.7,
+        panchor=False,
+    )
 
 
 def _draw_picks(figure: Any, grid: Grid, times: xr.Dataset) -> None:

@@ -23,7 +23,7 @@ from wavemake.traveltime import rays
 from wavemake.traveltime.grid import Grid, check_off_walls, check_speeds, checked_seeds, describe_shape, flat_index
 from wavemake.traveltime.kernels.plain import Plain
 from wavemake.traveltime.kernels.tile import layout_of, tiles_near
-from wavemake.traveltime.medium import Medium, labelled_parts, medium_from
+from wavemake.traveltime.medium import Medium, in_km_s, labelled_parts, medium_from
 from wavemake.traveltime.profiles import built_in
 from wavemake.traveltime.shots import Engine, Shot
 from wavemake.traveltime.sources import Seeds
@@ -202,6 +202,7 @@ def _engine(
     places = np.atleast_2d(to_host(sources)).astype(float)
     if places.ndim != 2 or places.shape[1] != 3 or not places.size or not np.isfinite(places).all():
         raise InputError(f"sources: expected one or more finite positions ({', '.join(medium.grid.axes)})")
+    in_km_s(medium.speed(phase), "km/s")
     if not teleseismic:
         medium.grid.locate(places, "source")
     inside = medium.grid.contains(places)

@@ -59,9 +59,7 @@ class Table:
 
         text = self.text(column, optional=True)
         parsed = pd.to_datetime(pd.Series(text, dtype=str), format="ISO8601", utc=True, errors="coerce")
-        self.require(
-            parsed.notna() | (text == ""), f"expected a {column} like 2013-10-06T09:20:53.1, year first", column
-        )
+        self.require(parsed.notna() | (text == ""), f"expected {column} like 2013-10-06T09:20:53.1, year first", column)
         return (parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
 
 
