@@ -8,7 +8,7 @@ from wavemake.core.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Constants:
-    """Each is (stage, cell, ss, fs), or (cell, ss, fs) with one stage. Any array that can be indexed by stage will do.
+    """Each is (stage, cell, ss, fs), or (cell, ss, fs) with one stage. NumPy, CuPy and Zarr arrays will do.
 
     A corrected value is (signal - offset) × gain. For JUNGFRAU, gain is 1 over the ADU per keV.
     """

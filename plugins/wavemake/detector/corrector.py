@@ -13,11 +13,12 @@ from wavemake.core.device import Array, Device, DeviceChoice, array_module, is_o
 from wavemake.core.errors import InputError
 from wavemake.detector.constants import Constants
 from wavemake.detector.correction import Correction
+from wavemake.detector.loading import load_constants
 from wavemake.detector.models import Model, model_named
 from wavemake.detector.passes import Passes
 from wavemake.detector.results import CorrectedStack, Step
 from wavemake.detector.seams import SPREAD_SHAPE
-from wavemake.detector.tables import FrameOrder, checked_cells, checked_frame_shape, load_constants, order_frames
+from wavemake.detector.tables import FrameOrder, checked_cells, checked_frame_shape, order_frames
 
 _PIPELINE_PARTS = 8
 

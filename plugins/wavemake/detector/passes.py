@@ -13,13 +13,13 @@ from wavemake.detector.kernels.common_mode import Blocks
 from wavemake.detector.kernels.moments import PREVIEWS
 from wavemake.detector.kernels.pixel import NAN, Output, Pass
 from wavemake.detector.kernels.statistics import Summary
+from wavemake.detector.loading import LoadedConstants
 from wavemake.detector.models import Model
 from wavemake.detector.results import CorrectedStack, Previews, Step
 from wavemake.detector.seams import SPREAD_SHAPE, Spreader
 from wavemake.detector.tables import (
     NO_TABLES,
     FrameOrder,
-    LoadedConstants,
     arrange_frames,
     encoding_of,
     order_frames,

@@ -20,14 +20,14 @@ from wavemake.detector.seams import SPREAD_SHAPE
 
 
 class _StoredPlanes:
-    """One module of a stored constant, read a stage at a time."""
+    """One module of a stored constant, read in parts."""
 
     def __init__(self, store: Store, name: str, position: int) -> None:
         self._store, self._name, self._position = store, name, position
         self.shape = store.array(name).shape[1:]
 
-    def __getitem__(self, plane: Any) -> np.ndarray:
-        return self._store.read(self._name, (self._position, plane))
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self._store.read(self._name, (self._position, *np.index_exp[index]))
 
 
 def stored_constants(path: Path, module: int) -> Constants:

@@ -19,7 +19,9 @@ CONSTANTS = {
     "noise": Variable(_PER_CELL, "float32", "ADU", "its standard deviation", compress=False),
     "gain": Variable(_PER_CELL, "float32", "ADU/ADU", "what the signal less its offset is multiplied by"),
     "stage_gain": Variable(("stage",), "float32", "ADU/ADU", "instead of `gain`, one factor for each stage"),
-    "threshold": Variable(("module", "edge", "cell", "ss", "fs"), "float32", "ADU", "AGIPD's levels between stages"),
+    "threshold": Variable(
+        ("module", "edge", "cell", "ss", "fs"), "float32", "ADU", "AGIPD's levels between stages", compress=False
+    ),
     "bias": Variable(("module", "cell", "ss", "fs"), "float32", "ADU", "added in stage 1 after the gain"),
     "bad": Variable(_PER_CELL, "uint32", "1", "flags; 0 is good"),
     "module": _MODULE,

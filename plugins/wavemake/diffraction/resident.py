@@ -1,5 +1,6 @@
 """The constant inputs in the form that kernels read, loaded onto a device once and kept while their object lives."""
 
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple
@@ -18,13 +19,15 @@ from wavemake.geometry.detector import Detector
 
 def _once_per_device[F: Callable[..., Any]](load: F) -> F:
     loaded: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
+    loading = threading.Lock()
 
     @wraps(load)
     def cached(owner: Any, device: Device, *options: Any) -> Any:
         key = (array_module("gpu").cuda.runtime.getDevice() if device == "gpu" else device, *options)
         forms = loaded.setdefault(owner, {})
         if key not in forms:
-            forms[key] = load(owner, device, *options)
+            with loading:  # a worker's threads all ask at once
+                forms[key] = forms.get(key) or load(owner, device, *options)
         return forms[key]
 
     return cached  # type: ignore[return-value]

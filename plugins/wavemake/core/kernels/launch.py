@@ -88,6 +88,7 @@ class _ParameterSlots(threading.local):
 
 
 _slots = _ParameterSlots()
+_compiling = threading.Lock()
 
 
 class GpuKernel:
@@ -118,10 +119,11 @@ class GpuKernel:
         toolchain = (version("numba"), version("numba-cuda"), cuda.runtime.runtimeGetVersion())
         digest = hashlib.sha256(repr((signature, self.bounds, capability, toolchain)).encode()).hexdigest()
         path = cache_folder(self.function) / f"{self.function.__name__}-{digest[:16]}.cubin"
-        if not path.exists():
-            draft = path.with_suffix(f".{os.urandom(8).hex()}")
-            draft.write_bytes(compile_kernel(self.function, signature, self.bounds, capability))
-            draft.replace(path)
+        with _compiling:
+            if not path.exists():
+                draft = path.with_suffix(f".{os.urandom(8).hex()}")
+                draft.write_bytes(compile_kernel(self.function, signature, self.bounds, capability))
+                draft.replace(path)
         return load_kernel(path.read_bytes()), struct.Struct("=" + "".join(map(_slot_format, signature)))
 
 

@@ -20,6 +20,8 @@ from wavemake.diffraction.kernels.optics import Vector
 
 # sin(πx) / x as a polynomial in x², within 6e-9 for |x| ≤ 1/2.
 _S4, _S3, _S2, _S1, _S0 = np.array([0.07755864, -0.59824123, 2.55006958, -5.16770968, 3.14159264], np.float32)
+# The same within 1.2e-6, and exact at 0: no finer than the instruction that it goes with.
+_R3, _R2, _R1, _R0 = np.array([-0.5600274, 2.5443311, -5.16746053, 3.14159265], np.float32)
 _SPHERE = 0.723601254558268
 # 3 (sin z - z cos z) / z³ as a series in z², highest power first; within 1e-15 below z = 1.
 _SPHERE_SERIES = tuple(3 * (-1) ** n * (2 * n + 2) / math.factorial(2 * n + 3) for n in range(7, -1, -1))
@@ -50,7 +52,8 @@ def _grating(real: Pointer, cells: Any, offset: Any) -> tuple[Any, Any]:
     if has_quick_sine() and is_single(real):
         angle = like(real, math.pi) * cells * offset
         # Where the instruction's absolute error would show, the angle itself is as good.
-        return angle if angle < like(real, 0.008) else like(real, quick_sine(angle)), sin_pi(real, offset)
+        above, square = angle if angle < like(real, 0.008) else like(real, quick_sine(angle)), offset * offset
+        return above, offset * (((_R3 * square + _R2) * square + _R1) * square + _R0)
     phase = cells * offset
     return sin_pi(real, phase - nearest(phase)), sin_pi(real, offset)
 
