@@ -34,17 +34,16 @@ def _snakemake(config: dict[str, Any], *arguments: str) -> float:
         return time.perf_counter() - start
 
 
-def _shots(count: int, side: int, **crystal: Any) -> dict[str, Any]:
+def _shots(count: int, side: int) -> dict[str, Any]:
     example = yaml.safe_load(share_path("config/diffraction.yaml").read_text())["diffraction"]["shots"]
-    example["crystals"]["protein"] |= crystal
     detector = {"flat": {"shape": [side, side], "pixel_mm": 140 / side}, "distance_mm": 90}
     return {"diffraction": {"a": example | {"detector": detector, "shots": count, "export": []}}}
 
 
 def workers() -> None:
-    """The slow spot shape makes the kernel set the pace. Start-up is included."""
-    target, config = "results/diffraction/a/image.zarr", _shots(256, 256, shape="square")
-    _snakemake(_shots(1, 256, shape="square"), target)
+    """Whole runs of the example simulation, start-up included."""
+    target, config = "results/diffraction/a/image.zarr", _shots(256, 512)
+    _snakemake(_shots(1, 512), target)  # compiles
     one, two = (_snakemake(config, target, "--cores", str(cores)) for cores in (1, 2))
     print(f"one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times")
 

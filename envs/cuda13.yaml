@@ -13,6 +13,7 @@ dependencies:
       - extra-geom==1.17.0
       - filelock==4.7.0
       - gemmi==0.7.5
+      - google-crc32c==1.9.1
       - h5py==3.16.0
       - lazy-loader==0.6
       - matplotlib==3.11.2
