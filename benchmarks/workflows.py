@@ -62,12 +62,15 @@ def _shots(device: Device) -> Iterator[Row]:
     for shots in (1, 1000, 10_000) if device == "gpu" else (1, 16):
         with tempfile.TemporaryDirectory() as name:
             config = {"device": device, "diffraction": {"job": job | {"shots": shots}}}
-            seconds, peak = _snakemake(Path(name).resolve(), config)
+            start, store = time.time(), "results/diffraction/job/image.zarr"
+            # The largest also draws its figure, which takes a few seconds whatever the size.
+            whole, peak = _snakemake(Path(name).resolve(), config, *[store] * (shots < 10_000))
+            seconds = Path(name, store, ".snakemake_timestamp").stat().st_mtime - start
             images = zarr.open_array(Path(name, "results/diffraction/job/image.zarr/image"), mode="r")
             first = images[0] if first is None else first
             correct = np.array_equal(images[0], first) and np.sum(images[-1]) > 1e5
         if shots > 1:
-            label, target = f"shots: {shots} of 4BS7 on AGIPD-1M, {peak:.2f} GB", float(shots == 10_000)
+            label, target = f"shots: {shots} of 4BS7 on AGIPD-1M, {peak:.2f} GB, ended at {whole:.1f} s", float(shots == 10_000)
             yield row(
                 label, device, seconds, f"{_SHOTS_A_SECOND} shots a second", shots / _SHOTS_A_SECOND, target, correct
             )

@@ -1,7 +1,10 @@
 """Untidy runs. Each raw frame says in its pixels which it is, so a frame under another's id or constants shows."""
 
+import json
 import logging
 import os
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -9,7 +12,7 @@ import pytest
 import zarr
 from extra_data import RunDirectory
 
-from wavemake import InputError, run_job, run_task
+from wavemake import InputError, run_job, run_task, share_path
 from wavemake.core.outputs import export, plot
 from wavemake.detector import correction_task
 from wavemake.detector.correction_task import CorrectRun
@@ -404,3 +407,29 @@ def test_the_beamline_returns_its_photons(tmp_path, beamline, model, device):
         device=device,
     )
     np.testing.assert_array_equal(zarr.open_array(again / "data")[:], stores["shots/corrected"]["data"])
+
+
+def test_real_jungfrau_frames_give_their_authors_values_through_snakemake(tmp_path, public):
+    """The gains were derived from those values, so this checks decoding and pedestals."""
+    crop = np.load(public / "detector" / "jungfrau_module_crop.npz")
+    with h5py.File(tmp_path / "crop.h5", "w") as file:
+        file["data"] = crop["raw"]
+    np.savez(tmp_path / "c.npz", Offset=crop["pedestal"][:, None], RelativeGain=crop["adu_per_photon_derived"][:, None])
+    constants = {"files": {0: "c.npz"}, "frame_shape": [64, 256], "units": "photons"}
+    job = {"model": "jungfrau", "runs": {"crop": {"files": "crop.h5", "cells": [0]}}, "constants": constants}
+    (tmp_path / "config.json").write_text(json.dumps({"detector": {"real": job}}))
+    command = ["-m", "snakemake", "-s", share_path("workflows/detector.smk"), "--configfile", "config.json", "-c2"]
+    subprocess.run([sys.executable, *command], cwd=tmp_path, check=True)
+    data = zarr.open_array(tmp_path / "results/detector/real/crop/corrected.zarr/data")[:, 0]
+    measurable = np.abs(crop["converted"]) > 0.001
+    assert np.count_nonzero(crop["raw"][measurable] >> 14) > 900
+    np.testing.assert_allclose(data[measurable], crop["converted"][measurable], rtol=1e-6)
+
+
+def test_a_whole_real_jungfrau_frame_is_read(tmp_path, public):
+    crop = np.load(public / "detector" / "jungfrau_module_crop.npz")
+    np.savez(tmp_path / "c.npz", Offset=np.zeros((3, 1, 512, 1024)))
+    run = {"files": public / "detector" / "jungfrau_mod5_raw0.bin", "cells": [0]}
+    job = {"model": "jungfrau", "runs": {"r": run}, "constants": {"files": {0: tmp_path / "c.npz"}, "stage_gains": [1, 1, 1]}}
+    data = run_job("detector", job, tmp_path / "out", device="cpu")["r/corrected"]["data"].values
+    np.testing.assert_array_equal(data[0, 0, 200:264, 176:432], crop["raw"][0] & 0x3FFF)

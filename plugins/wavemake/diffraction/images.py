@@ -48,11 +48,11 @@ def simulate(
     >>> image = simulate(
     ...     Detector.flat((64, 64), pixel_mm=0.2, distance_mm=100),
     ...     Beam.from_spectrum([9000, 9010], fluence_per_m2=1e24),
-    ...     Crystal(np.diag([50, 60, 70]), cells=20),
+    ...     Crystal(np.diag([50, 60, 70]), cells=20, spot_scale=1e4),
     ...     StructureFactors([(0, 0, 0)], [0], default_F=100),
     ... )
-    >>> image.sizes["fast"], round(float(image.sum()))
-    (64, 0)
+    >>> image.shape, f"{float(image.sum()):.2g} {image.units}"
+    ((1, 64, 64), '3.1e+05 photons')
     """
     exposure = Exposure(detector, resolve_device(device), dtype, point_pixel)
     for crystal, factors in paired(crystals, structure_factors):
