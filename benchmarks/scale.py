@@ -1,6 +1,7 @@
 """What the workflow layer costs, and how it scales: `python -m benchmarks.scale [PART ...]` on a quiet machine."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -24,14 +25,14 @@ from wavemake.core.task import Values
 _REPEATS = 3
 
 
-def _snakemake(config: dict[str, Any], *arguments: str) -> float:
-    """Seconds for a whole run in a new folder."""
+def _snakemake(config: dict[str, Any], *arguments: str) -> tuple[float, str]:
+    """The seconds and messages of a whole run in a new folder."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.yaml").write_text(yaml.safe_dump({"device": "cpu"} | config))
         command = [sys.executable, "-m", "snakemake", *arguments, "-s", str(share_path("Snakefile"))]
         start = time.perf_counter()
-        subprocess.run([*command, "--configfile", "config.yaml"], cwd=folder, check=True, capture_output=True)
-        return time.perf_counter() - start
+        run = subprocess.run([*command, "--configfile", "config.yaml"], cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - start, run.stderr.decode()
 
 
 def _shots(count: int, side: int) -> dict[str, Any]:
@@ -41,11 +42,12 @@ def _shots(count: int, side: int) -> dict[str, Any]:
 
 
 def workers() -> None:
-    """Whole runs of the example simulation, start-up included."""
+    """The example simulation, as a step and as a whole run."""
     target, config = "results/diffraction/a/image.zarr", _shots(256, 512)
     _snakemake(_shots(1, 512), target)  # compiles
-    one, two = (_snakemake(config, target, "--cores", str(cores)) for cores in (1, 2))
-    print(f"one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times")
+    for cores in "2", "1":
+        seconds, messages = _snakemake(config, target, "--cores", cores)
+        print(f"--cores {cores}: whole run {seconds:.1f} s; step", re.findall(r"image.zarr: (done in .*)", messages)[0])
 
 
 def rule() -> None:
@@ -56,14 +58,14 @@ def rule() -> None:
     def seconds(count: int) -> float:
         targets = [f"results/traveltime/j{number}/model.zarr" for number in range(count)]
         config = {"traveltime": {f"j{number}": job for number in range(count)}}
-        return min(_snakemake(config, *targets, "--cores", "1") for _ in range(_REPEATS))
+        return min(_snakemake(config, *targets, "--cores", "1")[0] for _ in range(_REPEATS))
 
     print(f"a warm rule: {(seconds(13) - seconds(1)) / 12:.2f} s")
 
 
 def million() -> None:
     config = _shots(10**6, 1024)
-    print(f"a million shots: dry run {_snakemake(config, '--dry-run'):.1f} s")
+    print(f"a million shots: dry run {_snakemake(config, '--dry-run')[0]:.1f} s")
     task = Project(config).tasks[Path("results/diffraction/a/image.zarr")]
     start = time.perf_counter()
     shards = sum(1 for _ in task.plan().regions())
