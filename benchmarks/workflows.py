@@ -70,7 +70,10 @@ def _shots(device: Device) -> Iterator[Row]:
             first = images[0] if first is None else first
             correct = np.array_equal(images[0], first) and np.sum(images[-1]) > 1e5
         if shots > 1:
-            label, target = f"shots: {shots} of 4BS7 on AGIPD-1M, {peak:.2f} GB, ended at {whole:.1f} s", float(shots == 10_000)
+            label, target = (
+                f"shots: {shots} of 4BS7 on AGIPD-1M, {peak:.2f} GB, ended at {whole:.1f} s",
+                float(shots == 10_000),
+            )
             yield row(
                 label, device, seconds, f"{_SHOTS_A_SECOND} shots a second", shots / _SHOTS_A_SECOND, target, correct
             )

@@ -430,6 +430,10 @@ def test_a_whole_real_jungfrau_frame_is_read(tmp_path, public):
     crop = np.load(public / "detector" / "jungfrau_module_crop.npz")
     np.savez(tmp_path / "c.npz", Offset=np.zeros((3, 1, 512, 1024)))
     run = {"files": public / "detector" / "jungfrau_mod5_raw0.bin", "cells": [0]}
-    job = {"model": "jungfrau", "runs": {"r": run}, "constants": {"files": {0: tmp_path / "c.npz"}, "stage_gains": [1, 1, 1]}}
+    job = {
+        "model": "jungfrau",
+        "runs": {"r": run},
+        "constants": {"files": {0: tmp_path / "c.npz"}, "stage_gains": [1, 1, 1]},
+    }
     data = run_job("detector", job, tmp_path / "out", device="cpu")["r/corrected"]["data"].values
     np.testing.assert_array_equal(data[0, 0, 200:264, 176:432], crop["raw"][0] & 0x3FFF)

@@ -9,7 +9,7 @@ import gemmi
 import numpy as np
 
 from wavemake.core.errors import InputError, about, reading
-from wavemake.core.text import read_numbers
+from wavemake.core.text import read_curve
 from wavemake.diffraction.crystal import cell_vectors
 from wavemake.diffraction.structure_factors import check_table_size
 
@@ -60,7 +60,7 @@ def dispersion(
         number = gemmi.Element(symbol).atomic_number
         if isinstance(given.get(symbol), str | Path):
             with about(f"anomalous.{symbol}"):
-                curves[symbol] = _read_curve(Path(given[symbol]), energy_eV)
+                curves[symbol] = _read_anomalous(Path(given[symbol]), energy_eV)
         elif symbol in given:
             curves[symbol] = np.full(energy_eV.shape, given[symbol], complex)
         elif number > _LAST_TABULATED_ELEMENT:
@@ -70,9 +70,8 @@ def dispersion(
     return {symbol: curve for symbol, curve in curves.items() if curve.any()}
 
 
-def _read_curve(path: Path, energy_eV: np.ndarray) -> np.ndarray:
-    table = read_numbers(path, 3).values
-    energy, real, imaginary = table[table[:, 0].argsort()].T
+def _read_anomalous(path: Path, energy_eV: np.ndarray) -> np.ndarray:
+    energy, real, imaginary = read_curve(path, 3)
     if energy_eV.min() < energy[0] or energy_eV.max() > energy[-1]:
         raise InputError(
             f"{path}: covers {energy[0]:g} to {energy[-1]:g} eV, but the spectrum needs {energy_eV.min():g} to "

@@ -7,7 +7,7 @@ import gemmi
 import numpy as np
 
 from wavemake.core.errors import InputError, about, reading
-from wavemake.core.text import read_numbers
+from wavemake.core.text import read_curve
 from wavemake.diffraction import water
 from wavemake.diffraction.background import Background
 from wavemake.diffraction.beam import ALONG_MINUS_Z, Beam
@@ -108,7 +108,6 @@ def _build_background(description: BackgroundDescription) -> Background:
     if description.file is None:
         return Background(*water.water_table(), molecules, **options)
     with about("file"):
-        table = read_numbers(description.file, 2).values
-        stol, amplitude = table[table[:, 0].argsort()].T
+        stol, amplitude = read_curve(description.file, 2)
         with about(description.file):
             return Background(stol, amplitude, molecules, **options)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, about
-from wavemake.core.text import read_numbers
+from wavemake.core.text import read_curve
 from wavemake.diffraction.parameters import Spectrum
 from wavemake.diffraction.sampling import FWHM_PER_SIGMA
 from wavemake.geometry.detector import EV_ANGSTROM
@@ -46,9 +46,8 @@ def read_spectrum(
     path: Path | str, unit: Literal["eV", "keV", "A"] = "eV", channels: int = 256
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two columns: position, and intensity per unit of it. Negative intensities, as noise leaves them, count as 0."""
-    table = read_numbers(Path(path), 2).values
+    table = position, density = read_curve(Path(path), 2)
     with about(path):
-        position, density = table[table[:, 0].argsort()].T
         if position[0] <= 0 or not np.isfinite(table).all():
             raise InputError("the first column must be positive, and all numbers finite")
         energy = {"eV": position, "keV": 1000 * position, "A": EV_ANGSTROM / position}[unit]
