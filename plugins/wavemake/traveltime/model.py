@@ -34,7 +34,7 @@ class _Given(NamedTuple):
 def load_model(**description: Any) -> "xr.Dataset":
     """A model for `travel_times`, from the keys that `model` has in a config.
 
-    >>> load_model(earth_model="ak135", grid={"z_km": [0, 30, 2], "x_km": [0, 9, 10]})["speed"].values[:, 0, 0]
+    >>> load_model(earth_model="ak135", grid={"z_km": [0, 28, 5], "x_km": [0, 9, 10]})["speed"].values[::4, 0, 0]
     array([5.8, 6.5], dtype=float32)
     """
     import xarray as xr
