@@ -126,7 +126,7 @@ class Grid:
             raise InputError(f"a {kind} needs three coordinates: {', '.join(self.axes)}")
         if (outside := np.flatnonzero(~self.contains(points))).size:
             first = outside[0]
-            place = ", ".join(f"{axis} {value:g}" for axis, value in zip(self.axes, points[first], strict=True))
+            place = ", ".join(f"{axis} {value + 0:g}" for axis, value in zip(self.axes, points[first], strict=True))
             span = ", ".join(f"{axis} {at[0]:g} to {at[-1]:g}" for axis, at in self.coordinates.items())
             others = f", as are {outside.size - 1} more" if outside.size > 1 else ""
             name = first if names is None else names[first]
