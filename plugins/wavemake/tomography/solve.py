@@ -45,7 +45,7 @@ def invert(
     for name, values in results.run(problem, settings.checkerboard, team, None).items():
         kind = variables[name]
         parts[name] = kind.dims, np.asarray(values, kind.dtype), {"units": kind.units, "long_name": kind.description}
-    return xr.decode_cf(xr.Dataset(parts, attrs=stores.grid_attrs(problem.models.start)))
+    return xr.Dataset(parts, attrs=stores.grid_attrs(problem.models.start))
 
 
 def relocate(

@@ -57,7 +57,7 @@ def survey_variables(axes: tuple[str, ...]) -> dict[str, Variable]:
         **position_variables("station", ("station",), axes, "the station"),
         "event": Variable(("event",), "str", "1", "the event's name"),
         **position_variables("event", ("event",), axes, "the event"),
-        "origin_time": Variable(("event",), "float64", "seconds since 1970-01-01", "UTC"),
+        "origin_time": Variable(("event",), "float64", "s", "since 1970-01-01 UTC; NaN if not given"),
         "magnitude": Variable(("event",), "float64", "1", "as given"),
         "event_weight": Variable(("event",), "float64", "1", "as given"),
         "pick_event": Variable(("pick",), "int32", "1", "the position along `event`"),
