@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wavemake import InputError, Plan, ShardCost, Task, Variable
+from wavemake.core.iterative import IterativeTask
 from wavemake.core.pool import batch
 from wavemake.core.resources import estimate
 from wavemake.core.slurm import Slurm
@@ -44,6 +45,15 @@ def test_a_large_job_gets_more_gpus_and_time_but_its_memory_follows_the_shard():
     assert (small["gpu"], large["gpu"]) == (1, 4)
     assert small["runtime"] < large["runtime"] < huge["runtime"]
     assert small["mem_mb"] < large["mem_mb"] == huge["mem_mb"]
+
+
+def test_a_loop_gets_all_that_the_site_allows():
+    class Loop(Images, IterativeTask):
+        def iterate(self, plan, team, memory):
+            raise NotImplementedError
+
+    found = asked(Loop(shots=1))
+    assert (found["gpu"], found["runtime"]) == (4, 240) and asked(Loop(shots=1), gpus=0)["cpus_per_task"] == 8
 
 
 def test_a_task_can_state_its_cost_and_do_without_a_gpu(monkeypatch):

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import WavemakeError
 from wavemake.core.identity import fingerprint
 from wavemake.core.task import Plan, Task, Values
-from wavemake.core.worker import Assignment, answer
+
+if TYPE_CHECKING:
+    from wavemake.core.worker import Assignment
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,10 @@ class IterativeTask(Task):
 
 
 def run_loop(
-    task: IterativeTask, plan: Plan, assignment: Assignment, executor: Executor, slots: int, output: Path, inputs: Any
+    task: IterativeTask, plan: Plan, assignment: "Assignment", executor: Executor, slots: int, output: Path, inputs: Any
 ) -> Mapping[str, ArrayLike]:
+    from wavemake.core.worker import answer  # brings in Zarr, which Snakemake need not load with the tasks
+
     mark = fingerprint([task.revision, task.model_dump(mode="json", exclude=set(task.continued_by)), inputs])
     memory = output.with_name(f".{output.name}.memory") / mark
     memory.mkdir(parents=True, exist_ok=True)
