@@ -66,9 +66,10 @@ def read_curve(path: Path, columns: int) -> np.ndarray:
     table = read_numbers(path, columns).values
     steps = np.diff(table, axis=0)
     ordered = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-    if len(table) > 4 and not ordered[0] and (swapped := ordered & steps.all(axis=0)).any():
+    swapped = np.flatnonzero(ordered & steps.all(axis=0))
+    if len(table) > 4 and swapped.size and not np.take(ordered, 0):
         raise InputError(
-            f"{path}: column {swapped.argmax() + 1} is in order and the first is not; "
+            f"{path}: column {swapped[0] + 1} is in order and the first is not; "
             "put the energy, wavelength or angle first, and sort the rows by it"
         )
     return table[table[:, 0].argsort()].T
