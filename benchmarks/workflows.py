@@ -68,7 +68,7 @@ def _shots(device: Device) -> Iterator[Row]:
             seconds = Path(name, store, ".snakemake_timestamp").stat().st_mtime - start
             images = zarr.open_array(Path(name, "results/diffraction/job/image.zarr/image"), mode="r")
             first = images[0] if first is None else first
-            correct = np.array_equal(images[0], first) and np.sum(images[-1]) > 1e5
+            correct = np.array_equal(images[0], first) and np.asarray(images[-1]).sum() > 1e5
         if shots > 1:
             label, target = (
                 f"shots: {shots} of 4BS7 on AGIPD-1M, {peak:.2f} GB, ended at {whole:.1f} s",
