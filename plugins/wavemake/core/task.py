@@ -113,8 +113,6 @@ class Task(Parameters):
     """False if the task has no use for a GPU."""
     io_bound: ClassVar[bool] = False
     """Files set its pace. Then `auto` means the CPU, and a worker's threads each take a shard at the same time."""
-    shares_device: ClassVar[bool] = False
-    """Its shards are small enough for a worker's threads to use the GPU together, so that it never waits for one."""
     variables: ClassVar[Mapping[str, Variable]]
     """Everything that the store can hold."""
 

@@ -39,7 +39,7 @@ def run_shard(assignment: Assignment, number: int, region: Region, note: Any) ->
         return 0.0, 0.0
     on_cpu = not task.accelerated or (task.io_bound and assignment.device == "auto")
     device = "cpu" if on_cpu else resolve_device(assignment.device)
-    with _computing if device == "gpu" and not (task.io_bound or task.shares_device) else nullcontext():
+    with _computing if device == "gpu" and not task.io_bound else nullcontext():
         start = time.perf_counter()
         values = _compute(assignment, device, lambda prepared: Shard(region, device, prepared, note, writer.write))
     computed = time.perf_counter()

@@ -74,8 +74,6 @@ class _Exposing(Task):
     amplitudes: dict[Name, InputPath] = {}
     """Each crystal's store of them."""
 
-    shares_device: ClassVar = True
-
     def prepare(self, device: Device) -> Any:
         from wavemake.diffraction.dataset import DataSet
 
