@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -100,6 +101,11 @@ class Shard:
         return range(self.region[dim].start, self.region[dim].stop)
 
 
+def lazily(function: str) -> Any:
+    """A task's `draw` or `key_numbers`, as "module:function", so that only its callers import Matplotlib."""
+    return staticmethod(lambda *arguments: pkgutil.resolve_name(function)(*arguments))
+
+
 class Task(Parameters):
     """One step that makes one store. Its fields are its parameters; register it under `wavemake.tasks`.
 
@@ -113,6 +119,8 @@ class Task(Parameters):
     """False if the task has no use for a GPU."""
     io_bound: ClassVar[bool] = False
     """Files set its pace. Then `auto` means the CPU, and a worker's threads each take a shard at the same time."""
+    needs_xarray: ClassVar[bool] = True
+    """False if `draw` and `key_numbers` can also work on Zarr groups, which spares them the import of xarray."""
     variables: ClassVar[Mapping[str, Variable]]
     """Everything that the store can hold."""
 
@@ -140,9 +148,14 @@ class Task(Parameters):
         return {}
 
     @classmethod
-    def draw(cls, figure: "Figure", result: "xr.Dataset", *context: "xr.Dataset") -> None:
-        """A quick look at a store that this task made, perhaps over stores that it was made from."""
+    def draw(cls, figure: "Figure", result: "xr.Dataset", *context: "xr.Dataset") -> str | None:
+        """A quick look at a store that this task made, perhaps over related stores. It may return a caption."""
         raise NotImplementedError
+
+    @classmethod
+    def key_numbers(cls, result: "xr.Dataset") -> Mapping[str, object]:
+        """A few facts about a store that this task made, by their labels. Like `draw`, it should read little."""
+        return {}
 
 
 class Job(Parameters):

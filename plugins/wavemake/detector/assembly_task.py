@@ -8,7 +8,7 @@ import numpy as np
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import InputPath, Positive
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Shard, Task, Values
+from wavemake.core.task import Plan, Shard, Task, Values, lazily
 from wavemake.detector import variables
 from wavemake.detector.seams import SPREAD_SHAPE, spread_geometry
 from wavemake.geometry.assembly import assemble
@@ -47,6 +47,8 @@ class AssembleRun(Task):
 
     accelerated: ClassVar = False
     variables: ClassVar = variables.ASSEMBLED
+    draw = lazily("wavemake.detector.plots:draw_assembled")
+    key_numbers = lazily("wavemake.detector.key_numbers:of_assembled")
 
     def plan(self) -> Plan:
         corrected, scores, energy = Store(self.corrected), Store(self.scores), self.photon_energy_eV

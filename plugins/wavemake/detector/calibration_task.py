@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, about
-from wavemake.core.task import Plan, Region, Shard, Task, Values
+from wavemake.core.task import Plan, Region, Shard, Task, Values, lazily
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.constant_files import FileConstant, find_constants, provides, read_constants
@@ -52,6 +52,8 @@ class Calibrate(Task):
 
     io_bound: ClassVar = True
     variables: ClassVar = variables.CONSTANTS
+    draw = lazily("wavemake.detector.plots:draw_constants")
+    key_numbers = lazily("wavemake.detector.key_numbers:of_constants")
 
     def survey(self) -> Survey:
         model, source, darks = MODELS[self.model], self.constants.with_files_listed(), []
@@ -196,9 +198,3 @@ class Calibrate(Task):
         if total:
             _log.info(f"{flagged} of {total} constants are flagged ({flagged / total:.2%})")
         return {}
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.detector.plots import draw_constants
-
-        draw_constants(figure, result)

@@ -15,7 +15,7 @@ from wavemake.core.device import Device
 from wavemake.core.errors import InputError
 from wavemake.core.parameters import Count, Index, InputPath, Parameters
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values
+from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, lazily
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.correction import Correction
@@ -93,6 +93,8 @@ class CorrectRun(Task, Processing):
 
     io_bound: ClassVar = True
     variables: ClassVar = variables.CORRECTED
+    draw = lazily("wavemake.detector.plots:draw_run")
+    key_numbers = lazily("wavemake.detector.key_numbers:of_run")
 
     @property
     def is_scored(self) -> bool:
@@ -243,9 +245,3 @@ class CorrectRun(Task, Processing):
             + f"; {values['is_hit'].sum()} of {plan.length('frame')} frames are hits" * (self.min_lit is not None)
         )
         return {name: value for name, value in values.items() if name in plan.variables}
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.detector.plots import draw_run
-
-        draw_run(figure, result, *context)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Index, InputPath
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Region, Shard, Task, Values
+from wavemake.core.task import Plan, Region, Shard, Task, Values, lazily
 from wavemake.detector import variables
 from wavemake.detector.models import MODELS, Model, ModelName
 from wavemake.detector.parameters import Simulation
@@ -51,6 +51,8 @@ class Digitise(Task):
 
     accelerated: ClassVar = False
     variables: ClassVar = variables.RAW
+    draw = lazily("wavemake.detector.plots:draw_raw")
+    key_numbers = lazily("wavemake.detector.key_numbers:of_raw")
 
     def plan(self) -> Plan:
         model, per_train = MODELS[self.model], self.simulation.frames_per_train
@@ -99,6 +101,8 @@ class CompareWithTruth(Task):
 
     accelerated: ClassVar = False
     variables: ClassVar = variables.RECOVERY
+    draw = lazily("wavemake.detector.plots:draw_recovery")
+    key_numbers = lazily("wavemake.detector.key_numbers:of_recovery")
 
     def _shots_of(self, store: Store) -> np.ndarray:
         train, pulse = (store.read(name).astype(np.int64) for name in ("train", "pulse"))
@@ -154,9 +158,3 @@ class CompareWithTruth(Task):
             "injected_rms": np.sqrt(variance) / np.abs(detector.adu_per_photon),
             "stage_pixels": pixels,
         }
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.detector.plots import draw_recovery
-
-        draw_recovery(figure, result)

@@ -12,7 +12,7 @@ from wavemake.core.device import Device
 from wavemake.core.errors import about
 from wavemake.core.parameters import InputPath, Name, NonNegative, Parameters
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Region, Shard, Task, Values, Variable
+from wavemake.core.task import Plan, Region, Shard, Task, Values, Variable, lazily
 from wavemake.diffraction import variables
 from wavemake.diffraction.beam import ALONG_MINUS_Z
 from wavemake.diffraction.instrument import Instrument, longest_scattering_vector
@@ -43,6 +43,9 @@ class ComputeAmplitudes(Task):
 
     accelerated: ClassVar = False
     variables: ClassVar = variables.AMPLITUDES
+    needs_xarray: ClassVar = False
+    draw = lazily("wavemake.diffraction.plots:draw_amplitudes")
+    key_numbers = lazily("wavemake.diffraction.key_numbers:of_amplitudes")
 
     def open(self) -> OpenedStructure:
         with about("beam.spectrum", joiner="."):
@@ -104,6 +107,9 @@ class SimulateChannels(_Exposing):
     """`channels.zarr`: the expected photons of each energy channel, if `keep_channels` is set."""
 
     variables: ClassVar = variables.CHANNELS
+    needs_xarray: ClassVar = False
+    draw = lazily("wavemake.diffraction.plots:draw_channels")
+    key_numbers = lazily("wavemake.diffraction.key_numbers:of_channels")
 
     def plan(self) -> Plan:
         instrument = Instrument(self.experiment)
@@ -138,6 +144,9 @@ class SimulateImage(_Exposing, Recording):
     """`image.zarr`: each shot summed over the channels, with its truth."""
 
     variables: ClassVar = variables.IMAGES
+    needs_xarray: ClassVar = False
+    draw = lazily("wavemake.diffraction.plots:draw_image")
+    key_numbers = lazily("wavemake.diffraction.key_numbers:of_image")
 
     def plan(self) -> Plan:
         experiment, instrument = self.experiment, Instrument(self.experiment)
@@ -166,12 +175,6 @@ class SimulateImage(_Exposing, Recording):
 
     def finish(self, plan: Plan, summaries: Iterator[tuple[Region, Values]]) -> Mapping[str, ArrayLike]:
         return {"powder": sum(summary["shard_sum"] for _, summary in summaries)} if self.powder else {}
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.diffraction.plots import draw_image
-
-        draw_image(figure, result)
 
 
 class SumChannels(SimulateImage):

@@ -10,7 +10,7 @@ from wavemake.core.errors import about
 from wavemake.core.iterative import IterativeTask, Team
 from wavemake.core.parameters import InputPath
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Shard, ShardCost, Values
+from wavemake.core.task import Plan, Shard, ShardCost, Values, lazily
 from wavemake.tomography import results
 from wavemake.tomography.evaluation import engine_for, evaluate
 from wavemake.tomography.parameters import Checkerboard, Inversion
@@ -45,6 +45,8 @@ class Invert(IterativeTask, Inversion):
     checkerboard: Checkerboard | None = None
 
     variables: ClassVar = results.all_variables(AXES)
+    draw = lazily("wavemake.tomography.plots:draw_inversion")
+    key_numbers = lazily("wavemake.tomography.key_numbers:of_inversion")
     continued_by: ClassVar = frozenset({"iterations", "patience"})
 
     def plan(self) -> Plan:
@@ -72,9 +74,3 @@ class Invert(IterativeTask, Inversion):
     def iterate(self, plan: Plan, team: Team, memory: Path) -> Mapping[str, Any]:
         assert isinstance(plan, _InversionPlan)
         return results.run(plan.problem, self.checkerboard, team, memory)
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.tomography.plots import draw_inversion
-
-        draw_inversion(figure, result)

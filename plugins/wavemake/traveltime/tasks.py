@@ -10,7 +10,7 @@ from wavemake.core.device import Device, to_host
 from wavemake.core.errors import about
 from wavemake.core.parameters import InputPath
 from wavemake.core.store.reader import Store
-from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, Variable
+from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, Variable, lazily
 from wavemake.traveltime import rays, stores
 from wavemake.traveltime.grid import AXES, Grid
 from wavemake.traveltime.model import build_model
@@ -38,6 +38,8 @@ class BuildModel(Task):
 
     accelerated: ClassVar = False
     variables: ClassVar = stores.medium_variables(AXES) | stores.grid_variables(AXES)
+    draw = lazily("wavemake.traveltime.plots:draw_model")
+    key_numbers = lazily("wavemake.traveltime.key_numbers:of_model")
 
     def plan(self) -> Plan:
         # Checking the speeds means reading them all, which leaves nothing for a worker to do.
@@ -82,6 +84,8 @@ class SolveTimes(Task, Request):
 
     revision: ClassVar = 2
     variables: ClassVar = _variables(AXES)
+    draw = lazily("wavemake.traveltime.plots:draw_times")
+    key_numbers = lazily("wavemake.traveltime.key_numbers:of_times")
 
     def plan(self) -> Plan:
         medium = stores.read_medium(Store(self.model))
@@ -170,12 +174,6 @@ class SolveTimes(Task, Request):
             from_event = np.where(paths.from_station[:, None, None], found["path_ray"], found["path_ray"][:, ::-1])
             values |= stores.position_values("ray", grid.positions(from_event[paths.first]), grid.axes)
         return values
-
-    @classmethod
-    def draw(cls, figure: Any, result: Any, *context: Any) -> None:
-        from wavemake.traveltime.plots import draw_times
-
-        draw_times(figure, result, *context)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
