@@ -1,4 +1,4 @@
-"""Against TomoATT's inversion, and on real picks."""
+"""Against TomoATT's inversion, and on real picks. `pytest -rP` shows the figures."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -35,30 +35,27 @@ def test_checkerboard(device):
     )
     survey = synthetic.synthetic_survey(true, peer["events"], peer["stations"])
     result = tomography.invert(start, survey, iterations=17, device=device)
-    # The coverage costs one gradient too.
+    # The start model's coverage costs one gradient too.
     after_10, after_20 = (result.isel(iteration=np.flatnonzero(result["evaluations"] < n)[-1]) for n in (10, 20))
     squares = figures["sum_squared_residuals_s2"]
-    assert result["misfit"][0] / after_10["misfit"] > squares[0] / squares[-1]
     changes = (np.log(speed / start["speed"]) for speed in (after_20["speed_history"], true["speed"]))
-    assert synthetic.correlation(*changes) > 0.93
+    fall, correlation = (result["misfit"][0] / after_10["misfit"]).item(), synthetic.correlation(*changes)
+    print(f"{fall:.1f}-fold in 10 gradients; correlation {correlation:.3f} after 20")
+    assert fall > squares[0] / squares[-1]
+    assert correlation > 0.93
 
 
 def test_anisotropic_checkerboard_from_noisy_data_of_a_finer_grid(device):
     peer, (start, true) = cases.arrays("traveltime", NAME), checkerboard(0.03)
     survey = synthetic.synthetic_survey(checkerboard(0.03, 2)[1], peer["events"], peer["stations"], noise_s=0.05)
     result = tomography.invert(start, survey, anisotropy=True, iterations=12, device=device)
-    assert min(synthetic.correlation(result[name], true[name]) for name in ("xi", "eta")) > 0.8
+    correlations = {name: synthetic.correlation(result[name], true[name]) for name in ("xi", "eta")}
+    print(correlations)
+    assert min(correlations.values()) > 0.8
 
 
 def test_california_picks_that_are_held_back_fit_better(public, device):
-    case = cases.inputs("traveltime", "california_forward")
-    layers = [{"depth_km": z, "vp_km_s": v} for z, v in zip(case["model"]["depth"], case["model"]["vel"], strict=True)]
-    grid = {
-        "depth_km": [*case["grid"]["dep"], 16],
-        "lat_deg": [*case["grid"]["lat"], 32],
-        "lon_deg": [*case["grid"]["lon"], 24],
-    }
-    start = traveltime.load_model(layers=layers, between_layers="linear", grid=grid)
+    start = traveltime.load_model(**synthetic.california_model((16, 32, 24)))
     survey = {"picks": public / "traveltime" / "src_rec_california.dat"}
     result = tomography.invert(start, survey, iterations=5, relocation=True, test_share=0.1, device=device)
     held = result.isel(pick=result["pick_role"].values == "test")

@@ -1,4 +1,4 @@
-"""Against closed forms, StructuredEikonal, eikonalfm, TomoATT and TauP."""
+"""Against closed forms, StructuredEikonal, eikonalfm, TomoATT and TauP. `pytest -rP` shows the figures."""
 
 import numpy as np
 import pytest
@@ -40,6 +40,7 @@ def test_marmousi_is_as_close_as_the_first_order_peer(public, device):
 def assert_within(found, expected, *peers):
     """No worse than the best of the peers, in the largest and in the mean error."""
     error = np.abs(np.asarray(found) - expected)
+    print(f"largest and mean error: {1e3 * error.max():.3g} and {1e3 * error.mean():.3g} ms")
     assert error.max() <= min(peer["max"] for peer in peers)
     assert error.mean() <= min(peer["mean"] for peer in peers)
 
@@ -147,6 +148,7 @@ def test_teleseismic_times_agree_with_taup(phase, depth, distance, device):
         taup.get_travel_times(max(depth, z), arc, [f"tt{phase.lower()}"], min(depth, z))[0].time
         for z, arc in zip(receivers[:, 0], arc_degrees(source, receivers)[0], strict=True)
     ]
+    print(f"largest difference: {1e3 * np.abs(found['time'].values[0] - expected).max():.0f} ms")
     np.testing.assert_allclose(found["time"][0], expected, rtol=0, atol=0.1)
 
 
@@ -158,5 +160,6 @@ def test_california_picks(public, tmp_path, device):
     job = {"model": model, "survey": {"picks": public / "traveltime/src_rec_california.dat"}, "tables": False}
     times = run_job("traveltime", job, tmp_path, device=device)["times"]
     assert dict(times.sizes) == {"event": 2501, "station": 152, "pick": 19885}
-    assert np.sqrt(np.mean(times["residual"].values ** 2)) == pytest.approx(case["peer"]["rms"], abs=0.02)
+    print(f"RMS residual: {(rms := np.sqrt(np.mean(times['residual'].values ** 2))):.3f} s")
+    assert rms == pytest.approx(case["peer"]["rms"], abs=0.02)
     assert np.abs(times["predicted"].values - peer["t_upwind1"]).mean() < 0.1  # the peer's grid error

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from wavemake.core.iterative import Team
 from wavemake.tomography import misfit_and_gradient
 from wavemake.tomography.basis import Basis
-from wavemake.tomography.evaluation import engine_for, evaluate
+from wavemake.tomography.evaluation import Evaluator
 from wavemake.tomography.misfit import Data, pick_weights
 from wavemake.tomography.objective import Objective
 from wavemake.tomography.parameters import Inversion, Regularisation, Weights
@@ -45,12 +45,14 @@ def test_taylor(small, order, kinds, device):
         "common_source": {"weight": 2, "azimuth_ramp_deg": (20, 90, 1, 0.1)},
     }
     options = {"anisotropy": True, "teleseismic": "ak135", "precision": "float64", "vp_bounds_km_s": (5.45, 9)}
-    settings = Inversion(order=order, weights=weights, **options)
-    problem, engine = Problem(start, mixed_survey(small[2], kinds), settings), engine_for(start, settings, device)
-    team = Team(lambda questions: (evaluate(engine, question) for question in questions), 2)
+    settings = Inversion(order=order, weights=weights, regularisation={"damping_s": 2}, **options)
+    problem, evaluate = Problem(start, mixed_survey(small[2], kinds), settings), Evaluator(start, settings, device)
+    team = Team(lambda questions: map(evaluate, questions), 2)
     objective = Objective(problem, team, Replay(None), dict.fromkeys("PS", np.ones(grid.shape)))
     first = problem.first_state()
-    first = problem.with_distant_events_centred(first, problem.solve(team, start, first)["time"])
+    times = problem.solve(team, start, first)["time"]
+    first = problem.with_distant_events_centred(first, times)
+    problem.cap_outliers(problem.survey.picks.time - problem.paths.of_picks(times + problem.delays(first)))
     state = objective.moved(first, random.normal(0, 0.1, objective.scale.size))
     direction = random.normal(size=objective.scale.size)
     value, gradient, _ = objective(state)
@@ -58,6 +60,11 @@ def test_taylor(small, order, kinds, device):
     remainder = np.abs([objective(objective.moved(state, h * direction))[0] - value - h * slope for h in steps])
     assert remainder[1] < 1e-3 * abs(slope) * steps[1]
     assert np.log(remainder[0] / remainder[1]) / np.log(4) > 1.8
+
+    problem.settings = settings.model_copy(update={"regularisation": Regularisation()})  # damping follows the misfit
+    objective = Objective(problem, team, Replay(None), dict.fromkeys("PS", np.ones(grid.shape)))
+    above, below = (objective(objective.moved(state, h * direction))[0] for h in (1e-6, -1e-6))
+    assert (above - below) / 2e-6 == pytest.approx(objective(state)[1] @ direction, rel=1e-4)
 
 
 def test_scaling_all_speeds_gives_the_sum_of_residual_times_time(small, device):

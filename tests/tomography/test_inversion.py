@@ -34,7 +34,9 @@ def test_displaced_events_return(small, device):
     result = relocate(
         true, with_times(displaced(survey, 5), survey.picks.time + late[survey.picks.event]), device=device
     )
-    assert np.linalg.norm(errors_km(result, survey), axis=1).max() < 0.2
+    worst = np.linalg.norm(errors_km(result, survey), axis=1).max()
+    print(f"back to within {1e3 * worst:.1f} m")
+    assert worst < 0.2
     assert set(result["event_flag"].values) == {"relocated"}
     np.testing.assert_allclose(result["origin_shift"], late, atol=0.02)
     np.testing.assert_allclose(result["observed"], survey.picks.time, atol=0.02)

@@ -10,7 +10,8 @@ from distributed import Client
 from wavemake.core.errors import InputError
 from wavemake.core.outputs import export, plot
 from wavemake.core.project import run_job
-from wavemake.tomography import tasks, tomoatt
+from wavemake.tomography import tomoatt
+from wavemake.tomography.evaluation import Evaluator
 
 TOMOATT = """
 version: 3
@@ -38,7 +39,7 @@ inversion_strategy: {inv_mode: 0, inv_mode_0: {model_update_N_iter: 2, max_loop:
 @pytest.fixture
 def evaluations(monkeypatch):
     """Counts them, and stands in for a kill once `left` reaches 0."""
-    count, original = {"made": 0, "left": -1}, tasks.evaluate
+    count, original = {"made": 0, "left": -1}, Evaluator.__call__
 
     def evaluate(*arguments):
         if count["left"] == 0:
@@ -46,7 +47,7 @@ def evaluations(monkeypatch):
         count["made"], count["left"] = count["made"] + 1, count["left"] - 1
         return original(*arguments)
 
-    monkeypatch.setattr(tasks, "evaluate", evaluate)
+    monkeypatch.setattr(Evaluator, "__call__", evaluate)
     return count
 
 

@@ -34,7 +34,7 @@ def test_taylor(order, kind, device):
     points = random.random((40, 3)) * (np.array(GRID.shape) - 1)
 
     def read(parameters):
-        ((_, fields),) = engine.with_medium(medium_of(parameters)).solve(shots, keep_stages=True)
+        ((_, fields),) = engine.with_medium(medium_of(parameters)).solve(shots, "adjoint")
         return fields, fields.read(source, points)
 
     fields, readings = read(model)

@@ -33,6 +33,7 @@ def test_order_of_convergence(order, least, device):
         model = xr.Dataset({"vp": speed, "zeta": xr.full_like(speed, 1e-15)})
         time = travel_times(model, [source], order=order, dtype="float64", device=device)
         errors.append(np.abs(time.values[0] - exact)[(slice(n // 8, -(n // 8)),) * 3].mean())
+    print(f"order {np.log2(errors[0] / errors[1]):.2f}")
     assert np.log2(errors[0] / errors[1]) > least
 
 

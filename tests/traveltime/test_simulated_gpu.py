@@ -7,7 +7,7 @@ pytest.importorskip("numba_cuda", reason="install the nvvm extra")
 
 import simulated_gpu
 from wavemake.core.device import to_host, visible_gpus
-from wavemake.traveltime import first_arrivals, sinusoid
+from wavemake.traveltime import first_arrivals, rays, sinusoid
 from wavemake.traveltime.adjoint import gradient
 from wavemake.traveltime.grid import Grid
 from wavemake.traveltime.medium import Medium
@@ -30,14 +30,15 @@ def test_first_arrivals():
 
 
 @pytest.mark.parametrize(("shape", "dtype", "order"), [((3, 2, 10), "float32", 2), ((1, 9, 9), "float64", 1)])
-def test_times_and_gradient(shape, dtype, order):
+def test_times_rays_and_gradient(shape, dtype, order):
     random = np.random.default_rng(0)
     anisotropy = {"eta": 0.1 + 0.02 * random.random(shape)} if dtype == "float64" else {}
     medium = Medium(Grid(shape, (0, 10, 20), (10, 0.1, 0.1), True), {"P": 5 + random.random(shape)}, anisotropy)
     last, results = np.array(shape) - 1, []
     for device in "gpu", "cpu":
         fields = Solver(medium, "P", device, order=order, dtype=dtype).solve(0.3 * last[None], keep_stages=True)
-        slopes = gradient(fields, fields.read(np.zeros(1, int), 0.99 * last[None]), np.ones(1))
-        results.append((to_host(slopes), to_host(fields.into_times())))
+        readings = fields.read(np.zeros(2, int), np.outer([0.99, 0.9], last))
+        found = [readings.time, readings.gradient(), readings.heading(), rays.trace(readings, 5)]
+        results.append([*found, to_host(gradient(fields, readings, np.array([1, -0.5]))), to_host(fields.into_times())])
     for on_gpu, on_cpu in zip(*results, strict=True):
         np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-4, atol=1e-5 * np.abs(on_cpu).max())

@@ -38,7 +38,8 @@ class Step:
 class Outcome:
     before: np.ndarray
     """Each pick's residual in the start model."""
-    coverage: Arrays
+    coverage: Arrays = field(default_factory=dict)
+    """In the result. Its rays are not the start model's: they shun slow rock, and skim the top of fast rock."""
     steps: list[Step] = field(default_factory=list)
     best: int = 0
     after: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -48,17 +49,20 @@ class Outcome:
 class Run:
     def __init__(self, problem: Problem, team: "Team", replay: Replay) -> None:
         self._problem, self._team, self._replay, self._settings = problem, team, replay, problem.settings
-        self._locator = Locator(problem, problem.settings.relocation) if problem.settings.relocation else None
         self._state, self._evaluations, self._pace = problem.first_state(), 0, 0.0
         self._started = time.monotonic()
 
     def finish(self) -> Outcome:
         problem, settings = self._problem, self._settings
-        first = self._replay.recall("coverage" if settings.iterations else "start", [], self._survey_the_rays)
+        first = self._survey_the_rays(self._state)
         self._state = problem.with_distant_events_centred(self._state, first["time"])
-        self._outcome = outcome = Outcome(self._residuals(first["time"]), first)
+        self._outcome = outcome = Outcome(self._residuals(first["time"]))
+        problem.cap_outliers(outcome.before)
+        self._locator = Locator(problem, settings.relocation) if settings.relocation else None
         self._record(first["time"])
         if settings.iterations:
+            if settings.station_terms:
+                self._state = problem.with_clocks_set(self._state, first["time"])
             objective = Objective(problem, self._team, self._replay, first)
             every = settings.relocation.every if settings.relocation else settings.iterations
             while (done := len(outcome.steps) - 1) < settings.iterations and not self._is_overfitting():
@@ -70,20 +74,26 @@ class Run:
                     self._relocate(len(outcome.steps) - 1, _PASSES_BETWEEN_RUNS)
         if self._locator:
             self._relocate(outcome.best, _PASSES_AT_THE_END)
+        if settings.iterations:
+            outcome.coverage = self._survey_the_rays(outcome.steps[outcome.best].state)
         if self._replay.replayed:
             _log.info(f"{self._replay.replayed} evaluations were replayed from an earlier run")
         return outcome
 
-    def _survey_the_rays(self) -> Arrays:
+    def _survey_the_rays(self, state: State) -> Arrays:
         """Times, and for an inversion the weighted length of ray at each node."""
-        problem, data = self._problem, self._problem.fitted
-        weights = data.spread(data.weight, problem.paths.event.size, 1) if self._settings.iterations else None
-        found = problem.solve(self._team, problem.models.start, self._state, weights)
+        problem = self._problem
+        weights = problem.path_weights() if self._settings.iterations else None
+        found = self._replay.recall(
+            "start" if weights is None else "coverage",
+            [state.coefficients, state.hypocentres],
+            lambda: problem.solve(self._team, problem.medium(state)[0], state, weights),
+        )
         if not np.isfinite(found["time"]).all():
             path, survey = found["time"].argmax(), problem.survey
             ends = survey.events.names[problem.paths.event[path]], survey.stations.names[problem.paths.station[path]]
             raise InputError("no wave gets from event {} to station {}".format(*ends))
-        return {name: found[name] for name in ("time", *problem.models.phases) if name in found}
+        return found
 
     def _residuals(self, times: np.ndarray) -> np.ndarray:
         problem = self._problem
@@ -158,7 +168,7 @@ class Run:
                 [trial.coefficients, trial.hypocentres],
                 lambda: problem.solve(self._team, medium, trial, slopes=True),
             )
-            return found["time"], found["slope"].astype(float)
+            return found["time"], np.ascontiguousarray(found["slope"].T, float)
 
         self._state, times, self._outcome.located = self._locator.locate(state, read, passes)
         self._record(times, number)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wavemake.core.errors import InputError
-from wavemake.tomography.parameters import Inversion, Weights
+from wavemake.tomography.parameters import FLAT, Inversion, Weights
 from wavemake.traveltime.grid import distance_and_azimuth
-from wavemake.traveltime.paths import Paths
+from wavemake.traveltime.paths import Paths, differences
 from wavemake.traveltime.survey import Survey
 
 ROLES = ("fitted", "validation", "test", "unweighted")
@@ -19,7 +19,8 @@ class Data(NamedTuple):
     """Picks, in the order of their first path. Their misfit is a function of the paths' times.
 
     With a residual ramp w, a residual d costs the integral of w(|d|) d. That is w d² / 2 where w is constant; it pulls
-    with w d; and, unlike w(d) d² / 2, it never rewards a worse fit.
+    with w d; and, unlike w(d) d² / 2, it never rewards a worse fit. Beyond its cap a residual pulls no harder, and
+    its cost rises linearly (Huber's loss).
     """
 
     first: np.ndarray
@@ -29,27 +30,44 @@ class Data(NamedTuple):
     kind: np.ndarray
     ramps: np.ndarray
     """For each kind."""
+    caps: np.ndarray = np.full(3, np.inf)
+    """For each kind. One with a ramp has none."""
 
     def among(self, paths: slice) -> "Data":
         """Those whose first path is one of these, with the paths numbered from 0."""
         rows = slice(*np.searchsorted(self.first, [paths.start, paths.stop]))
         second = np.where(self.second[rows] >= 0, self.second[rows] - paths.start, -1)
-        rest = self.observed[rows], self.weight[rows], self.kind[rows], self.ramps
+        rest = self.observed[rows], self.weight[rows], self.kind[rows], self.ramps, self.caps
         return Data(self.first[rows] - paths.start, second, *rest)
 
     def combine(self, of_paths: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return of_paths[self.first] - np.where(self.second >= 0, of_paths[self.second], 0)
+        return differences(of_paths, self.first, self.second)
+
+    def _is_flat(self) -> bool:
+        return bool((self.ramps[:, 2:] == 1).all())
+
+    def capped(self, excess: np.ndarray) -> np.ndarray:
+        cap = self.caps.take(self.kind) if self.caps.min() < self.caps.max() else self.caps[0]
+        return np.clip(excess, -cap, cap)
+
+    def ramped_weights(self, excess: np.ndarray) -> np.ndarray:
+        return self.weight if self._is_flat() else self.weight * _ramp(np.abs(excess), *self.ramps.T[:, self.kind])
 
     def weights_at(self, excess: np.ndarray) -> np.ndarray:
-        return self.weight * _ramp(np.abs(excess), *self.ramps[self.kind].T)
+        """Each datum's pull over its excess."""
+        held = self.capped(excess)
+        return self.ramped_weights(excess) * np.divide(held, excess, out=np.ones(held.size), where=held != excess)
 
     def costs(self, excess: np.ndarray) -> np.ndarray:
-        size, (start, end, below, above) = np.abs(excess), self.ramps[self.kind].T
+        held = self.capped(excess)
+        plain = held * (excess - held / 2)
+        if self._is_flat():
+            return self.weight * plain
+        size, (start, end, below, above) = np.abs(excess), self.ramps.T[:, self.kind]
         rise = np.clip(size, start, end) - start
-        on_ramp = (rise**3 / 3 + start * rise**2 / 2) / np.maximum(end - start, 1e-300)
+        on_ramp = rise**2 * (rise / 3 + start / 2) / np.maximum(end - start, 1e-300)
         beyond = (np.maximum(size, end) ** 2 - end**2) / 2
-        return self.weight * (below * size**2 / 2 + (above - below) * (on_ramp + beyond))
+        return self.weight * (below * plain + (above - below) * (on_ramp + beyond))
 
     def misfit(self, times: np.ndarray) -> float:
         return float(self.costs(self.combine(times) - self.observed).sum())
@@ -57,7 +75,7 @@ class Data(NamedTuple):
     def pull(self, times: np.ndarray) -> np.ndarray:
         """The misfit's derivative by each path's time."""
         excess = self.combine(times) - self.observed
-        return self.spread(self.weights_at(excess) * excess, times.size, -1)
+        return self.spread(self.ramped_weights(excess) * self.capped(excess), times.size, -1)
 
     def spread(self, amounts: np.ndarray, paths: int, second_sign: int) -> np.ndarray:
         pairs = self.second >= 0
@@ -108,7 +126,7 @@ def pick_roles(paths: Paths, weight: np.ndarray, settings: Inversion) -> np.ndar
 def data_of(survey: Survey, paths: Paths, weight: np.ndarray, chosen: np.ndarray, weights: Weights) -> Data:
     rows = np.flatnonzero(chosen)
     rows = rows[np.argsort(paths.first[rows], kind="stable")]
-    ramps = np.array([part.residual_ramp_s for _, part in weights])
+    ramps = np.array([part.residual_ramp_s or FLAT for _, part in weights])
     columns = paths.first, paths.second, survey.picks.time, weight, pick_kinds(survey)
     first, second, observed, weight, kind = (column[rows] for column in columns)
     return Data(first, second, observed, weight, kind, ramps)

@@ -15,16 +15,25 @@ if TYPE_CHECKING:
 _WATER_LEVEL = 0.3
 _STATION_DAMPING = 0.1
 """As a part of one pick that asks for no delay."""
+# The default damping is that of a coarse node that is good to 5%, against picks that are good to the residuals' RMS.
+# Picks can be fitted better than they are known, so the RMS is taken to have a floor.
+_LIKELY_CHANGE = 0.05
+_RMS_FLOOR_S = 0.07
 
 
 class Objective:
-    """The misfit, with damping. Its variables are the coefficients, station terms, and teleseismic origin times."""
+    """The misfit at a mean weight of 1, with damping.
+
+    Its variables are the coefficients, station terms, and teleseismic origin times.
+    """
 
     def __init__(self, problem: Problem, team: "Team", replay: Replay, coverage: Arrays) -> None:
         self._problem, self._team, self._replay = problem, team, replay
-        self._damping = problem.settings.regularisation.damping_s**2 / problem.basis.sets
-        paths, data, models = problem.paths, problem.fitted, problem.models
-        weights = data.spread(data.weight, paths.event.size, 1)
+        given, models, weights = problem.settings.regularisation.damping_s, problem.models, problem.path_weights()
+        self._damping = (_RMS_FLOOR_S / _LIKELY_CHANGE if given is None else given) ** 2 / problem.basis.sets
+        self._damping_by_misfit = (
+            (given is None) * 2 / problem.fitted.weight.size / _LIKELY_CHANGE**2 / problem.basis.sets
+        )
         # The row sums of the Gauss-Newton matrix, if all rays took the same time inside the grid.
         spent = {phase: models.start.speed(phase) for phase in models.phases}
         spent = {p: np.divide(coverage[p], v, out=np.zeros(v.shape), where=v > 0).clip(0) for p, v in spent.items()}
@@ -42,7 +51,7 @@ class Objective:
 
     def _by_delay(self, of_paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         paths, survey = self._problem.paths, self._problem.survey
-        by_station = np.bincount(2 * paths.station + paths.phase, of_paths, 2 * len(survey.stations.names))
+        by_station = np.bincount(self._problem.term, of_paths, 2 * len(survey.stations.names))
         return by_station.reshape(-1, 2), np.bincount(paths.event, of_paths, len(survey.events.names))
 
     def moved(self, state: State, step: np.ndarray) -> State:
@@ -66,8 +75,11 @@ class Objective:
 
         found = self._replay.recall("gradient", state.arrays(), compute)
         delayed = found["time"] + problem.delays(state)
-        by_station, by_event = self._by_delay(problem.fitted.pull(delayed))
-        penalty = self._damping * np.sum(state.coefficients**2) + _STATION_DAMPING * np.sum(state.station_terms**2)
-        by_model = found["by_model"] + self._damping * state.coefficients
+        misfit, squares = problem.fitted.misfit(delayed) / problem.mean_weight, np.sum(state.coefficients**2)
+        damping = self._damping + self._damping_by_misfit * misfit
+        by_misfit = (1 + self._damping_by_misfit * squares / 2) / problem.mean_weight
+        by_station, by_event = self._by_delay(by_misfit * problem.fitted.pull(delayed))
+        by_model = by_misfit * found["by_model"] + damping * state.coefficients
         gradient = [by_model.ravel(), (by_station + _STATION_DAMPING * state.station_terms).ravel(), by_event]
-        return problem.fitted.misfit(delayed) + penalty / 2, np.concatenate(gradient) * self.scale, found["time"]
+        penalty = damping * squares + _STATION_DAMPING * np.sum(state.station_terms**2)
+        return misfit + penalty / 2, np.concatenate(gradient) * self.scale, found["time"]

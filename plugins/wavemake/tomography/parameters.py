@@ -22,28 +22,28 @@ def _check_rising(nodes: list[float]) -> list[float]:
 
 Ramp = Annotated[tuple[NonNegative, NonNegative, NonNegative, NonNegative], AfterValidator(_check_ramp)]
 Share = Annotated[float, Field(ge=0, le=0.4)]
-_FLAT = (0.0, 1.0, 1.0, 1.0)
+FLAT = (0.0, 1.0, 1.0, 1.0)
 
 
 class Weighting(Parameters):
     weight: NonNegative = 1
     """0 leaves this type of datum out."""
-    residual_ramp_s: Ramp = _FLAT
-    """[from, to, weight below, weight above], by the size of the residual."""
+    residual_ramp_s: Ramp | None = None
+    """[from, to, weight below, weight above], by the size of the residual. By default an outlier's pull is capped."""
 
 
 class AbsoluteWeighting(Weighting):
-    distance_ramp_km: Ramp = _FLAT
+    distance_ramp_km: Ramp = FLAT
     """By epicentral distance."""
 
 
 class PairWeighting(Weighting):
-    azimuth_ramp_deg: Ramp = _FLAT
+    azimuth_ramp_deg: Ramp = FLAT
     """By the angle between the two paths at the point that they share."""
 
 
 class Weights(Parameters):
-    """These multiply the weights of events and picks."""
+    """These multiply the weights of events and picks. Only the ratios between weights matter."""
 
     absolute: AbsoluteWeighting = AbsoluteWeighting()
     common_source: PairWeighting = PairWeighting()
@@ -67,8 +67,8 @@ class Regularisation(Parameters):
     """In place of the two spacings."""
     grids: Annotated[int, Field(ge=1, le=20)] = 5
     """For `multigrid`."""
-    damping_s: NonNegative = 2
-    """A change of 10% at one coarse node costs as much as a residual of a tenth of this."""
+    damping_s: NonNegative | None = None
+    """A 10% change at a coarse node costs as much as a residual of a tenth of this. By default it follows the fit."""
 
 
 class Relocation(Parameters):

@@ -9,7 +9,7 @@ import numpy as np
 from wavemake.core.errors import InputError, about
 from wavemake.tomography.basis import Basis, Models
 from wavemake.tomography.evaluation import Question
-from wavemake.tomography.misfit import FITTED, VALIDATION, Data, data_of, pick_roles, pick_weights
+from wavemake.tomography.misfit import ABSOLUTE, FITTED, VALIDATION, Data, data_of, pick_roles, pick_weights
 from wavemake.tomography.parameters import Inversion
 from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.paths import check_in_the_open, plan_paths
@@ -18,6 +18,9 @@ from wavemake.traveltime.survey import Survey
 
 if TYPE_CHECKING:
     from wavemake.core.iterative import Team
+
+_CAP_IN_MEDIANS = 3
+_LEAST_CAP_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ class Problem:
             self.roles = pick_roles(self.paths, self.weight, settings)
         self.models, self.basis = Models(start, survey.phases, settings), Basis(self.grid, settings.regularisation)
         self.distant = ~self.grid.contains(survey.events.positions)
+        self.term = 2 * self.paths.station + self.paths.phase
+        """Each path's place among the flattened station terms."""
         self.observe(survey)
+        self.mean_weight = float(self.fitted.weight.mean())
         shot = np.repeat(np.arange(len(self.paths.work.shots)), np.diff(self.paths.work.bounds))
         pairs = self.fitted.second >= 0
         self._spans_shots = bool((shot[self.fitted.first[pairs]] != shot[self.fitted.second[pairs]]).any())
@@ -67,6 +73,16 @@ class Problem:
             data_of(survey, self.paths, self.weight, self.roles == role, self.settings.weights)
             for role in (FITTED, VALIDATION)
         )
+
+    def cap_outliers(self, residuals: np.ndarray) -> None:
+        """From the picks' residuals at the start, so that the misfit is one function throughout."""
+        cap = max(_CAP_IN_MEDIANS * float(np.median(np.abs(residuals[self.roles == FITTED]))), _LEAST_CAP_S)
+        caps = np.array([np.inf if part.residual_ramp_s else cap for _, part in self.settings.weights])
+        self.fitted, self.validation = self.fitted._replace(caps=caps), self.validation._replace(caps=caps)
+
+    def path_weights(self) -> np.ndarray:
+        """In fitted picks of the mean weight."""
+        return self.fitted.spread(self.fitted.weight / self.mean_weight, self.paths.event.size, 1)
 
     def first_state(self) -> State:
         indices = self.grid.indices(self.survey.events.positions)
@@ -82,14 +98,15 @@ class Problem:
 
     def delays(self, state: State) -> np.ndarray:
         """What is added to each path's time."""
-        return state.station_terms[self.paths.station, self.paths.phase] + state.origin_shifts[self.paths.event]
+        return state.station_terms.take(self.term) + state.origin_shifts[self.paths.event]
 
     def solve(
         self, team: "Team", medium: Medium, state: State, pull: np.ndarray | Data | None = None, slopes: bool = False
     ) -> dict[str, np.ndarray]:
         """As `evaluate`, for all shots."""
         paths, arrays = self.paths, {n: np.asarray(v, self.settings.precision) for n, v in medium.arrays().items()}
-        targets = np.where(paths.from_station[:, None], state.hypocentres[paths.event], paths.work.targets)
+        targets = state.hypocentres.take(paths.event, axis=0)
+        targets[~paths.from_station] = paths.work.targets[~paths.from_station]
         work, questions = paths.work._replace(targets=targets), []
         cuts = np.linspace(0, len(work.shots), min(team.size, len(work.shots)) + 1).astype(int)
         for first, stop in pairwise(cuts):
@@ -117,9 +134,20 @@ class Problem:
 
     def with_distant_events_centred(self, state: State, times: np.ndarray) -> State:
         """A teleseismic event's origin time takes up the error of its path outside the grid."""
-        data = self.fitted
-        single, events = data.second < 0, len(state.origin_shifts)
-        event, weight = self.paths.event[data.first[single]], data.weight[single]
-        late = (data.observed - data.combine(times + self.delays(state)))[single]
-        mean = np.bincount(event, weight * late, events) / np.maximum(np.bincount(event, weight, events), 1e-300)
-        return replace(state, origin_shifts=state.origin_shifts + mean * self.distant)
+        if not self.distant.any():
+            return state
+        late = self._median_residuals(state, times, self.paths.event, len(self.distant))
+        return replace(state, origin_shifts=state.origin_shifts + late * self.distant)
+
+    def with_clocks_set(self, state: State, times: np.ndarray) -> State:
+        """A station with mostly outliers starts from their median. Capped pulls would take long to get there."""
+        late = self._median_residuals(state, times, self.term, state.station_terms.size).reshape(-1, 2)
+        return replace(state, station_terms=state.station_terms + late * (np.abs(late) > self.fitted.caps[ABSOLUTE]))
+
+    def _median_residuals(self, state: State, times: np.ndarray, group_of_path: np.ndarray, groups: int) -> np.ndarray:
+        """Of the absolute times; 0 for a group that has none."""
+        import pandas as pd
+
+        data, single = self.fitted, self.fitted.second < 0
+        late = pd.Series((data.observed - data.combine(times + self.delays(state)))[single])
+        return late.groupby(group_of_path[data.first[single]]).median().reindex(range(groups), fill_value=0).to_numpy()

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from wavemake.tomography.misfit import COMMON_RECEIVER
 from wavemake.tomography.parameters import Relocation
 from wavemake.tomography.problem import Problem, State
+from wavemake.traveltime.paths import differences
 
 FLAGS = ("relocated", "too few picks", "held at an edge", "teleseismic", "not settled")
 RELOCATED, TOO_FEW_PICKS, AT_AN_EDGE, TELESEISMIC, NOT_SETTLED = range(5)
@@ -18,9 +20,10 @@ _LEAST_VARIANCE = 1e-8
 _EVENTS_TO_LEARN_FROM = 50
 _TIGHTEST = 10
 _TAIL_FREEDOM = 4
+_CAP_IN_DEVIATIONS = 2.5
 
 type Reader = Callable[[State], tuple[np.ndarray, np.ndarray]]
-"""Each path's time, and its gradient at the event."""
+"""Each path's time, and its gradient at the event as (axis, path)."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,17 @@ class Locator:
         self._loosest = np.array([settings.prior_km] * 3 + [settings.prior_s]) ** -2.0
         self._tail = np.ones((len(self._catalogue), 1))
         self._prior = self._loosest * self._tail
-        # A row for each datum and event. A difference between two events has two.
-        self._twice = np.flatnonzero(data.kind == COMMON_RECEIVER)
-        self._datum = np.concatenate([np.arange(data.first.size), self._twice])
-        self._owner = self._event[np.concatenate([data.first, data.second[self._twice]])]
-        self._free = (self._sum(np.ones(self._owner.size)) >= settings.least_picks) & ~problem.distant
+        # A row for each datum and event, in the order of the events. A difference between two events has two.
+        between = data.kind == COMMON_RECEIVER
+        twice, path = np.flatnonzero(between), np.concatenate([data.first, data.second[between]])
+        order = np.argsort(self._event[path], kind="stable")
+        self._datum, self._path = np.concatenate([np.arange(between.size), twice])[order], path[order]
+        self._taken_off = np.where(between, -1, data.second)[self._datum]
+        self._sign = np.where(order < between.size, 1.0, -1.0)
+        # Both events of a pair move at once, so each may close only half of the gap.
+        self._stiffness = 1.0 + between[self._datum]
+        self._owners, self._starts = np.unique(self._event[self._path], return_index=True)
+        self._free = (self._sum(np.ones(order.size)) >= settings.least_picks) & ~problem.distant
 
         self._lower, self._upper = np.zeros(self._catalogue.shape), np.array(grid.shape) - 1.0 + 0 * self._catalogue
         highest = settings.least_depth_km
@@ -55,7 +64,9 @@ class Locator:
         (self._lower if grid.steps[0] > 0 else self._upper)[:, 0] = top
 
     def _sum(self, of_rows: np.ndarray) -> np.ndarray:
-        return np.bincount(self._owner, of_rows, len(self._catalogue))
+        sums = np.zeros(len(self._catalogue))
+        sums[self._owners] = np.add.reduceat(of_rows, self._starts)
+        return sums
 
     def _excess(self, state: State, times: np.ndarray) -> np.ndarray:
         return self._data.combine(times + self._problem.delays(state)) - self._data.observed
@@ -69,23 +80,25 @@ class Locator:
         return of_data + variance / 2 * (self._departure(state) ** 2 * self._prior).sum(axis=1)
 
     def _variance(self, state: State, times: np.ndarray) -> float:
-        """Of a pick with weight 1."""
-        excess, unknowns = self._excess(state, times), 4 * self._free.sum()
-        squares = np.sum(self._data.weights_at(excess) * excess**2)
-        return max(squares / max(excess.size - unknowns, excess.size / 4), _LEAST_VARIANCE)
+        """Of a pick with weight 1. The caps close in on it, as an event has too few picks to outvote a strong pull."""
+        excess, unknowns, caps = self._excess(state, times), 4 * self._free.sum(), self._problem.fitted.caps
+        squares = np.sum(self._data.ramped_weights(excess) * self._data.capped(excess) ** 2)
+        variance = max(squares / max(excess.size - unknowns, excess.size / 4), _LEAST_VARIANCE)
+        closer = np.minimum(caps, _CAP_IN_DEVIATIONS * np.sqrt(variance / self._problem.mean_weight))
+        self._data = self._data._replace(caps=np.where(caps < np.inf, closer, caps))
+        return variance
 
     def _normal_equations(
         self, state: State, times: np.ndarray, slopes: np.ndarray, variance: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        data, excess = self._data, self._excess(state, times)
-        by_path = np.column_stack([slopes, np.ones(len(slopes))])
-        same_event = (data.second >= 0) & (data.kind != COMMON_RECEIVER)
-        first = by_path[data.first] - same_event[:, None] * by_path[data.second]
-        rows, weight = np.vstack([first, -by_path[data.second[self._twice]]]).T, data.weights_at(excess)[self._datum]
-        gradient = np.array([self._sum(row * weight * excess[self._datum]) for row in rows]).T
-        # Both events of a pair move at once, so each may close only half of the gap.
-        weight = weight * np.where(data.kind[self._datum] == COMMON_RECEIVER, 2, 1)
-        matrix = np.array([[self._sum(one * other * weight) for one in rows] for other in rows]).T
+        excess = self._excess(state, times)
+        rows = [*differences(slopes, self._path, self._taken_off), self._taken_off < 0]
+        weight = self._data.weights_at(excess)[self._datum]
+        pull, weight = weight * excess[self._datum] * self._sign, weight * self._stiffness
+        gradient, weighted = np.column_stack([self._sum(row * pull) for row in rows]), [row * weight for row in rows]
+        matrix = np.empty((len(gradient), 4, 4))
+        for one, other in combinations_with_replacement(range(4), 2):
+            matrix[:, one, other] = matrix[:, other, one] = self._sum(weighted[one] * rows[other])
         damping = variance * self._prior
         return matrix + damping[:, None] * np.eye(4), gradient + damping * self._departure(state)
 
@@ -105,14 +118,15 @@ class Locator:
     def _proposal(
         self, state: State, times: np.ndarray, slopes: np.ndarray, variance: float, reach: np.ndarray
     ) -> State:
-        trial, squared = state, (slopes**2).sum(axis=1)
-        for _ in range(_STEPS_IN_A_PASS):
-            # A front that is a sphere, as it would be in uniform rock.
-            move = ((trial.hypocentres - state.hypocentres) * self._steps)[self._event]
-            near = np.sqrt(
-                np.maximum(times**2 + 2 * times * (slopes * move).sum(1) + squared * (move**2).sum(1), 1e-12)
-            )
-            near_slopes = (times[:, None] * slopes + squared[:, None] * move) / near[:, None]
+        # A front that is a sphere, as it would be in uniform rock: the square of its time is a parabola.
+        curvature, first_tilt = np.einsum("ap,ap->p", slopes, slopes), times * slopes
+        trial, near, near_slopes = state, times, slopes
+        for step in range(_STEPS_IN_A_PASS):
+            if step:
+                move = ((trial.hypocentres - state.hypocentres) * self._steps).T.take(self._event, axis=1)
+                tilt = first_tilt + curvature * move
+                near = np.sqrt(np.maximum(times**2 + np.einsum("ap,ap->p", first_tilt + tilt, move), 1e-12))
+                near_slopes = tilt / near
             equations = self._normal_equations(trial, near, near_slopes, variance)
             trial = self._stepped(trial, *equations, reach / _STEPS_IN_A_PASS)
         return trial
@@ -136,8 +150,8 @@ class Locator:
     def locate(self, state: State, read: Reader, passes: int) -> tuple[State, np.ndarray, Located]:
         """The new state, its times, and how well the events are known."""
         (times, slopes), reach = read(state), np.full(len(self._catalogue), _FIRST_REACH_KM)
+        variance = self._variance(state, times)
         for _ in range(passes):
-            variance = self._variance(state, times)
             trial = self._proposal(state, times, slopes, variance, reach)
             new_times, new_slopes = read(trial)
             better = self._cost(trial, new_times, variance) <= self._cost(state, times, variance)
@@ -149,7 +163,7 @@ class Locator:
                 origin_shifts=np.where(better, trial.origin_shifts, state.origin_shifts),
             )
             times = np.where(better[self._event], new_times, times)
-            slopes = np.where(better[self._event, None], new_slopes, slopes)
+            slopes = np.where(better[self._event], new_slopes, slopes)
             variance = self._variance(state, times)
             matrix, _ = self._normal_equations(state, times, slopes, variance)
             deviation = np.sqrt(variance * np.linalg.inv(matrix).diagonal(axis1=1, axis2=2))

@@ -29,7 +29,7 @@ _DEVIATIONS = ("depth_deviation", "north_deviation", "east_deviation", "origin_d
 def all_variables(axes: tuple[str, ...], dtype: str = "float32") -> dict[str, Variable]:
     model, by_event, by_pick, by_iteration = stores.medium_variables(axes, dtype), ("event",), ("pick",), ("iteration",)
     inverted = {name: variable for name, variable in model.items() if name != "zeta"}
-    rays = "the weighted number of {} rays through a coarse cell, in the start model"
+    rays = "the number of {} rays of mean weight through a coarse cell, in the result"
     return {
         **stores.grid_variables(axes),
         **model,

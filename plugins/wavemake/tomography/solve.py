@@ -11,7 +11,7 @@ from wavemake.core.device import DeviceChoice, resolve_device, to_host
 from wavemake.core.errors import InputError, about
 from wavemake.core.iterative import Team
 from wavemake.tomography import results
-from wavemake.tomography.evaluation import engine_for, evaluate
+from wavemake.tomography.evaluation import Evaluator
 from wavemake.tomography.parameters import Checkerboard, Inversion
 from wavemake.tomography.problem import Problem
 from wavemake.tomography.tasks import problem_of
@@ -90,5 +90,5 @@ def _set_up(
         problem = problem_of(start, files, settings)
     if not settings.checkerboard and not np.isfinite(problem.survey.picks.time).all():
         raise InputError("survey: needs picks with finite times")
-    engine = engine_for(start, settings, resolve_device(device, *arrays.values()))
-    return problem, Team(lambda questions: (evaluate(engine, question) for question in questions), 1)
+    evaluate = Evaluator(start, settings, resolve_device(device, *arrays.values()))
+    return problem, Team(lambda questions: map(evaluate, questions), 1)

@@ -12,14 +12,13 @@ from wavemake.core.parameters import InputPath
 from wavemake.core.store.reader import Store
 from wavemake.core.task import Plan, Shard, ShardCost, Values, lazily
 from wavemake.tomography import results
-from wavemake.tomography.evaluation import engine_for, evaluate
+from wavemake.tomography.evaluation import Evaluator
 from wavemake.tomography.parameters import Checkerboard, Inversion
 from wavemake.tomography.problem import Problem
 from wavemake.traveltime import stores
 from wavemake.traveltime.grid import AXES
 from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.parameters import SurveyFiles
-from wavemake.traveltime.shots import Engine
 from wavemake.traveltime.sizing import ADJOINT_ARRAYS
 from wavemake.traveltime.survey import read_survey
 
@@ -44,6 +43,7 @@ class Invert(IterativeTask, Inversion):
     survey: SurveyFiles
     checkerboard: Checkerboard | None = None
 
+    revision: ClassVar = 2
     variables: ClassVar = results.all_variables(AXES)
     draw = lazily("wavemake.tomography.plots:draw_inversion")
     key_numbers = lazily("wavemake.tomography.key_numbers:of_inversion")
@@ -65,11 +65,11 @@ class Invert(IterativeTask, Inversion):
         arrays = 2 * ADJOINT_ARRAYS + self.iterations * len(plan.problem.models.names)
         return ShardCost(60 + 2e-6 * nodes * shots * (self.iterations + 5), 4 * arrays * nodes)
 
-    def prepare(self, device: Device) -> Engine:
-        return engine_for(stores.read_medium(Store(self.model)), self, device)
+    def prepare(self, device: Device) -> Evaluator:
+        return Evaluator(stores.read_medium(Store(self.model)), self, device)
 
     def compute(self, shard: Shard) -> Values:
-        return evaluate(shard.prepared, shard.note) if shard.note else {}
+        return shard.prepared(shard.note) if shard.note else {}
 
     def iterate(self, plan: Plan, team: Team, memory: Path) -> Mapping[str, Any]:
         assert isinstance(plan, _InversionPlan)

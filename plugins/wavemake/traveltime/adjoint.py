@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from wavemake.core.device import Array, to_device, to_host
+from wavemake.traveltime.fields import Fields, Readings
+from wavemake.traveltime.grid import UPPER
 from wavemake.traveltime.kernels.defect import (
     BY_ETA,
     BY_NEIGHBOUR,
@@ -20,10 +22,10 @@ from wavemake.traveltime.kernels.defect import (
     Stencil,
 )
 from wavemake.traveltime.kernels.flow import Flow
-from wavemake.traveltime.kernels.front import Front
+from wavemake.traveltime.kernels.front import CEILING, Front, square_at
+from wavemake.traveltime.kernels.points import Scatter
 from wavemake.traveltime.kernels.tile import SIDE
-from wavemake.traveltime.solver import Fields, Readings, Solver
-from wavemake.traveltime.sources import distances
+from wavemake.traveltime.solver import Solver
 
 
 def gradient(fields: Fields, readings: Readings, pull: np.ndarray) -> Array:
@@ -35,10 +37,10 @@ def gradient(fields: Fields, readings: Readings, pull: np.ndarray) -> Array:
     xp, size = solver.xp, solver.grid.size
     anisotropic = solver.anisotropy is not None
     nodes = fields.stages[-1].values.size
+    supply, by_ceiling = _through_readings(fields, readings, pull)
     planes = xp.empty((BY_NEIGHBOUR + len(REACHES) * (5 if anisotropic else 3), nodes), solver.dtype)
     total = xp.zeros((3 if anisotropic else 1, nodes), solver.dtype)
-    supply, by_used = xp.zeros(nodes, solver.dtype), xp.zeros(nodes, solver.dtype)
-    _add_at(solver, supply, readings.nodes, pull[:, None] * readings.by_value)
+    by_used = xp.zeros(nodes, solver.dtype)
     by_start = np.zeros(start.nodes.size)
 
     def through_h(by_h: Array) -> Array:
@@ -68,11 +70,22 @@ def gradient(fields: Fields, readings: Readings, pull: np.ndarray) -> Array:
     total[0] += by_used
 
     summed = total.reshape(len(total), -1, size).sum(axis=1, dtype=np.float64)
-    _add_at(solver, summed[0], readings.nodes % size, pull[:, None] * readings.by_slowness)
+    summed[0] += by_ceiling
     if start.inputs is not None and start.derivatives is not None:
         for target, derivatives in zip(summed, start.derivatives, strict=False):
             _add_at(solver, target, start.inputs, by_start[:, None] * derivatives)
     return summed
+
+
+def _through_readings(fields: Fields, readings: Readings, pull: np.ndarray) -> tuple[Array, Array]:
+    """The derivatives by the fields' values, and by the model's slowness where reading uses that."""
+    solver = fields.solver
+    xp, corners = solver.xp, UPPER * (np.array(solver.grid.shape) - 1)
+    farthest = np.sqrt(square_at(fields.start.origins.T[..., None], *corners.T).max())
+    unit = max(CEILING * farthest * np.abs(pull).sum(), 1e-200) / 2**62  # so that no sum overflows
+    by_value, by_slowness = xp.zeros(fields.stages[-1].values.size, np.int64), xp.zeros(solver.grid.size, np.int64)
+    solver.kernels.for_each_point(Scatter(readings.probe, to_device(pull / unit, solver.device), by_value, by_slowness))
+    return (by_value * float(unit)).astype(solver.dtype), by_slowness * float(unit)
 
 
 def _add_at(solver: Solver, target: Array, nodes: np.ndarray, amounts: np.ndarray) -> None:
@@ -113,9 +126,9 @@ def _transport(fields: Fields, stage: Front, supply: Array, planes: Array, inver
     def latest_first() -> np.ndarray:
         shape = solver.grid.shape
         middles = np.minimum(SIDE * np.moveaxis(np.indices(stage.layout.tiles), 0, -1) + SIDE // 2, np.array(shape) - 1)
-        origins = fields.start.origins[:, None, None, None]
-        values = stage.values.reshape(-1, *shape)[:, *np.moveaxis(middles, -1, 0)]
-        return -(np.minimum(values + origins[..., 11], 1e30) * distances(origins, middles)[0]).ravel()
+        origins, (z, y, x) = fields.start.origins.T[..., None, None, None], np.moveaxis(middles, -1, 0)
+        values = stage.values.reshape(-1, *shape)[:, z, y, x]
+        return -(np.minimum(values + origins[11], 1e30) * np.sqrt(square_at(origins, z, y, x))).ravel()
 
     all_tiles = np.arange(len(scale) * math.prod(stage.layout.tiles), dtype=np.int32)
     solver.kernels.converge(flow, all_tiles, latest_first)

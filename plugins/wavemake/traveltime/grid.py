@@ -143,7 +143,7 @@ def cell_corners(indices: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarra
 
 
 def flat_index(nodes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return (nodes[..., 0] * shape[1] + nodes[..., 1]) * shape[2] + nodes[..., 2]
+    return (nodes[..., 0].astype(np.int64) * shape[1] + nodes[..., 1]) * shape[2] + nodes[..., 2]
 
 
 def arc_degrees(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,11 +9,11 @@ import numpy as np
 from wavemake.core.errors import InputError
 from wavemake.traveltime.grid import Grid, cell_corners
 from wavemake.traveltime.medium import PHASES, Medium
-from wavemake.traveltime.shots import Engine, Shot
+from wavemake.traveltime.shots import Engine, Purpose, Shot
 from wavemake.traveltime.survey import Points, Survey
 
 if TYPE_CHECKING:
-    from wavemake.traveltime.solver import Fields
+    from wavemake.traveltime.fields import Fields
 
 type End = Literal["auto", "stations", "events"]
 
@@ -31,9 +31,9 @@ class Work(NamedTuple):
         bounds = self.bounds[first : stop + 1]
         return Work(self.shots[first:stop], bounds - bounds[0], self.targets[bounds[0] : bounds[-1]])
 
-    def solve(self, engine: Engine, keep_stages: bool = False) -> Iterator[tuple[range, "Fields", slice, np.ndarray]]:
+    def solve(self, engine: Engine, purpose: Purpose = "once") -> Iterator[tuple[range, "Fields", slice, np.ndarray]]:
         """For each batch: its shots, their fields, their targets, and each target's source in the batch."""
-        for numbers, fields in engine.solve(self.shots, keep_stages):
+        for numbers, fields in engine.solve(self.shots, purpose):
             bounds = self.bounds[numbers.start : numbers.stop + 1]
             yield numbers, fields, slice(bounds[0], bounds[-1]), np.repeat(np.arange(len(numbers)), np.diff(bounds))
 
@@ -53,8 +53,15 @@ class Paths:
     """The path whose time a pick takes off, or -1."""
 
     def of_picks(self, times: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return times[self.first] - np.where(self.second >= 0, times[self.second], 0)
+        return differences(times, self.first, self.second)
+
+
+def differences(of_paths: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Along the last axis: the values at `first`, less those at `second` where that is not -1."""
+    found, pairs = of_paths.take(first, axis=-1), np.flatnonzero(second >= 0)
+    with np.errstate(invalid="ignore"):
+        found[..., pairs] -= of_paths.take(second[pairs], axis=-1)
+    return found
 
 
 def plan_paths(

@@ -9,6 +9,8 @@ from wavemake.traveltime.grid import Grid, describe_shape
 
 # A GPU needs many sources' wavefronts to fill it. A CPU gains only where grids are small, and must stay in cache.
 _NODES_IN_A_BATCH = {"cpu": 2**17, "gpu": 2**25}
+NODES_KEPT = {"cpu": 2**26, "gpu": 2**28}
+"""The most that a worker holds of fields that will be read again."""
 ADJOINT_ARRAYS = 44
 """What a gradient takes for each source, at most, beside the solve."""
 

@@ -1,6 +1,5 @@
 """Times and rays from arrays."""
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,10 @@ from wavemake.core.device import (
 )
 from wavemake.core.errors import InputError, about
 from wavemake.traveltime import rays
-from wavemake.traveltime.grid import Grid, check_off_walls, check_speeds, checked_seeds, describe_shape, flat_index
-from wavemake.traveltime.kernels.plain import Plain
-from wavemake.traveltime.kernels.tile import layout_of, tiles_near
+from wavemake.traveltime.grid import Grid, checked_seeds
 from wavemake.traveltime.medium import Medium, in_km_s, labelled_parts, medium_from
 from wavemake.traveltime.profiles import built_in
+from wavemake.traveltime.seeded import seeded_times
 from wavemake.traveltime.shots import Engine, Shot
 from wavemake.traveltime.sources import Seeds
 
@@ -63,28 +61,9 @@ def first_arrivals(
     times = np.zeros(len(nodes)) if start_times_s is None else np.atleast_1d(to_host(start_times_s)).astype(float)
     if times.shape != (len(nodes),) or not np.isfinite(times).all():
         raise InputError(f"start_times_s: expected a finite time for each of the {len(nodes)} seeds")
-    result = seeded_times(medium, "P", Seeds(nodes, times), where, order, dtype)
+    result = seeded_times(medium, "P", Seeds(nodes, times), where, order, dtype, lambda t: _labelled(t, medium.grid))
     if not (keep_on_gpu or on_gpu):
         result.data = to_host(result.data)
-    return result
-
-
-def seeded_times(medium: Medium, phase: str, seeds: Seeds, device: Device, order: int, dtype: Any) -> xr.DataArray:
-    """Its data stay on the device."""
-    grid = medium.grid
-    if order != 1 or grid.spherical or medium.anisotropy or seeds.times.any() or np.dtype(dtype) != np.float32:
-        solver = Engine(medium, device, order=order, dtype=dtype).solver(phase)
-        return _labelled(solver.solve([seeds]).into_times()[0], grid)
-    require_memory(8 * grid.size, device, f"a grid of {describe_shape(grid.shape)}")
-    speed, time = to_device(medium.speed(phase), device, np.float32), array_module(device).empty(grid.shape, np.float32)
-    steps, layout, nodes = np.abs(grid.steps_km(0, 0)), layout_of(grid.shape), flat_index(seeds.nodes, grid.shape)
-    wz, wy, wx = ((steps.min() / steps) ** 2).astype(np.float32)
-    plain = Plain(time.ravel(), layout, speed.ravel(), np.float32(1 / steps.min()), (wz, wy, wx))
-    finish = import_module(f"wavemake.traveltime.kernels.{device}").spread(plain, nodes, tiles_near(nodes, layout))
-    result = _labelled(time, grid)  # while a GPU works
-    if not finish():
-        check_speeds(speed)
-        check_off_walls(seeds.nodes, speed)
     return result
 
 
@@ -159,13 +138,14 @@ def arrival_times(
     if swapped:
         shots = [Shot(f"receiver {n}", phase, place) for n, place in enumerate(medium.grid.positions(targets))]
         targets = medium.grid.locate(sources, "source")
-    found = np.empty((3, len(shots), len(targets)))
-    for numbers, fields in engine.solve(shots):
-        indices = np.tile(targets, (len(numbers), 1))
-        time, gradient, *_ = fields.read(np.repeat(np.arange(len(numbers)), len(targets)), indices)
-        found[:, numbers] = np.reshape([time, *rays.angles(fields, indices, gradient)], (3, len(numbers), -1))
     units = {"time": "s"} | ({"takeoff": "degrees", "azimuth": "degrees"} if angles else {})
-    parts = zip(units.items(), found.transpose(0, 2, 1) if swapped else found, strict=False)
+    found = np.empty((len(units), len(shots), len(targets)))
+    for numbers, fields in engine.solve(shots):
+        readings = fields.read(np.repeat(np.arange(len(numbers)), len(targets)), np.tile(targets, (len(numbers), 1)))
+        found[0, numbers] = readings.time.reshape(len(numbers), -1)
+        if angles:
+            found[1:, numbers] = rays.angles(readings).T.reshape(2, len(numbers), -1)
+    parts = zip(units.items(), found.transpose(0, 2, 1) if swapped else found, strict=True)
     return xr.Dataset({name: (("source", "receiver"), values, {"units": unit}) for (name, unit), values in parts})
 
 
@@ -190,8 +170,8 @@ def ray_paths(
     if len(shots) != 1:
         raise InputError("source: expected one position")
     targets = grid.locate(receivers, "receiver")
-    traced = rays.trace(next(engine.solve(shots))[1], np.zeros(len(targets), int), targets)
-    points = grid.positions(rays.evenly(traced, max(2, *map(len, traced))))[:, ::-1]
+    readings = next(engine.solve(shots))[1].read(np.zeros(len(targets), int), targets)
+    points = grid.positions(rays.trace(readings))[:, ::-1]
     parts = zip(grid.axes, np.moveaxis(points, -1, 0), grid.units, strict=True)
     return xr.Dataset({axis: (("receiver", "point"), values, {"units": unit}) for axis, values, unit in parts})
 

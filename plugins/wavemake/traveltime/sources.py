@@ -41,7 +41,7 @@ class Start:
     inputs: np.ndarray | None = None
     """For each of a point's nodes, the nodes of the model that its value depends on."""
     derivatives: np.ndarray | None = None
-    """By slowness, xi and eta at those."""
+    """By slowness at those; if asked for, in an anisotropic medium, by xi and eta too."""
 
 
 def start_from_seeds(grid: Grid, speed: Array, sources: Sequence[Seeds]) -> Start:
@@ -52,12 +52,14 @@ def start_from_seeds(grid: Grid, speed: Array, sources: Sequence[Seeds]) -> Star
     for number, seeds in enumerate(sources):
         if not seeds.held:
             check_off_walls(seeds.nodes, speed)
-        order = np.argsort(seeds.times, kind="stable")  # of two seeds on one node the earlier counts
-        nodes, first = np.unique(flat_index(seeds.nodes, grid.shape)[order], return_index=True)
+        flat = flat_index(seeds.nodes, grid.shape)
+        order = np.argsort(flat, kind="stable")
+        first = np.flatnonzero(np.diff(flat[order], prepend=-1))
+        nodes = flat[order[first]]
         is_open = to_host(speed.ravel()[nodes]) > 0
         if not is_open.any():
             raise InputError("the wave meets only walls where it enters the grid")
-        values = seeds.times[order][first] - delays[number]
+        values = np.minimum.reduceat(seeds.times[order], first) - delays[number]  # the earliest on each node
         parts.append((number * grid.size + nodes[is_open], values[is_open], np.full(is_open.sum(), seeds.held)))
     nodes, values, held = map(np.concatenate, zip(*parts, strict=True))
     return Start(origins, delays, nodes, values, held)
@@ -69,13 +71,13 @@ def start_from_points(
     speed: Array,
     tensor: Mapping[str, Array],
     factored: Mapping[str, Array],
-    dtype: type,
+    with_derivatives: bool,
 ) -> Start:
     """Nodes within a cell of a point get the time along the straight ray, by Simpson's rule.
 
     `factored` is the anisotropy that shapes the distance.
     """
-    nearest = np.rint(points)
+    nearest, dtype = np.rint(points), speed.dtype
     offset = np.where(np.abs(points - nearest) < _ROUNDING, 0, points - nearest).astype(dtype).astype(float)
     box = nearest.astype(np.int64)[:, None] + _BOX
     inside = np.all((box >= 0) & (box < grid.shape), axis=-1)
@@ -90,7 +92,8 @@ def start_from_points(
     slowness = np.divide(1, speeds, out=np.zeros(speeds.shape), where=is_open)
 
     def shares(at: np.ndarray) -> np.ndarray:
-        weights = np.maximum(1 - np.abs(at[:, :, None] - _BOX), 0).prod(axis=-1) * is_open[:, None]
+        z, y, x = np.maximum(1 - np.abs(np.moveaxis(at, -1, 0)[..., None] - (-1, 0, 1)), 0)
+        weights = z[..., _BOX[:, 0] + 1] * y[..., _BOX[:, 1] + 1] * x[..., _BOX[:, 2] + 1] * is_open[:, None]
         return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
 
     at_source, rays = shares(offset[:, None]), _BOX - offset[:, None]
@@ -112,11 +115,10 @@ def start_from_points(
 
     xi, eta, tiny = near(tensor.get("xi")), near(tensor.get("eta")), 1e-20
     by_slowness = stretch(xi, eta)
-    # A complex step gives the derivative to the last digit.
-    by_xi, by_eta = (
-        stretch(*pair).imag / tiny * slowness[:, None] if tensor else 0 * by_slowness
-        for pair in ((xi + tiny * 1j, eta), (xi, eta + tiny * 1j))
-    )
+    derivatives = [by_slowness[given]]
+    if tensor and with_derivatives:  # a complex step gives them to the last digit
+        for pair in (xi + tiny * 1j, eta), (xi, eta + tiny * 1j):
+            derivatives.append((stretch(*pair).imag / tiny * slowness[:, None])[given])
     s0 = (at_source[:, 0] * slowness).sum(axis=1, keepdims=True).astype(dtype).astype(float)
     source = np.nonzero(given)[0]
     return Start(
@@ -126,7 +128,7 @@ def start_from_points(
         values=((by_slowness * slowness[:, None]).sum(axis=-1) - s0)[given],
         held=np.ones(source.size, bool),
         inputs=flat[source],
-        derivatives=np.stack([by_slowness[given], by_xi[given], by_eta[given]]),
+        derivatives=np.stack(derivatives),
     )
 
 
@@ -136,12 +138,3 @@ def _form(grid: Grid, at: np.ndarray, xi: np.ndarray, eta: np.ndarray, zeta: np.
     determinant = 1 - 4 * (xi * xi + eta * eta)
     across = north**2 * (1 + 2 * xi), east**2 * (1 - 2 * xi), -4 * eta * north * east
     return np.stack([down**2 / (1 + 2 * zeta), *(term / determinant for term in across)], axis=-1)
-
-
-def distances(origins: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factored distance from sources to fractional indices, and its gradient by index."""
-    z, y, x = np.moveaxis(indices - origins[..., :3] - origins[..., 3:6], -1, 0)
-    zz, yy, xx, yx, constant = np.moveaxis(origins[..., 6:11], -1, 0)
-    half = np.stack([zz * z, yy * y + yx * x / 2, xx * x + yx * y / 2], axis=-1)
-    distance = np.sqrt(half[..., 0] * z + half[..., 1] * y + half[..., 2] * x + constant)
-    return distance, half / np.maximum(distance, 1e-30)[..., None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from wavemake.core.errors import about
 from wavemake.core.parameters import InputPath
 from wavemake.core.store.reader import Store
 from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, Variable, lazily
-from wavemake.traveltime import rays, stores
+from wavemake.traveltime import stores
 from wavemake.traveltime.grid import AXES, Grid
 from wavemake.traveltime.model import build_model
 from wavemake.traveltime.parameters import SpeedModel
@@ -21,13 +21,9 @@ from wavemake.traveltime.request import Request
 from wavemake.traveltime.shots import Engine, Shot
 from wavemake.traveltime.sources import Seeds
 
-if TYPE_CHECKING:
-    from wavemake.traveltime.solver import Fields
-
 _SHARD_NODES = 2**24
 _LEAST_SHARDS = 16
 _RAY_POINTS = 101
-_FAN_RAYS = 24
 
 
 class BuildModel(Task):
@@ -55,6 +51,7 @@ class BuildModel(Task):
 
 
 def _variables(axes: tuple[str, ...], dtype: str = "float32") -> dict[str, Variable]:
+    rays = stores.position_variables("ray", ("pick", "ray_point"), axes, "the ray, from event to station")
     return {
         "time": Variable(("source", *axes), dtype, "s", "first arrival; infinite if none", compress=False),
         **stores.grid_variables(axes),
@@ -68,7 +65,7 @@ def _variables(axes: tuple[str, ...], dtype: str = "float32") -> dict[str, Varia
         "residual": Variable(("pick",), "float64", "s", "observed - predicted"),
         "takeoff": Variable(("pick",), "float64", "degrees", "at the event, from straight down; NaN if teleseismic"),
         "azimuth": Variable(("pick",), "float64", "degrees", "at the event, clockwise from north"),
-        **stores.position_variables("ray", ("pick", "ray_point"), axes, "the ray, from event to station"),
+        **{name: replace(variable, compress=False) for name, variable in rays.items()},
     }
 
 
@@ -82,7 +79,7 @@ class SolveTimes(Task, Request):
 
     model: InputPath
 
-    revision: ClassVar = 2
+    revision: ClassVar = 3
     variables: ClassVar = _variables(AXES)
     draw = lazily("wavemake.traveltime.plots:draw_times")
     key_numbers = lazily("wavemake.traveltime.key_numbers:of_times")
@@ -126,6 +123,8 @@ class SolveTimes(Task, Request):
         return Engine(medium, device, earth_of(self.teleseismic), order=self.order, dtype=self.precision)
 
     def compute(self, shard: Shard) -> Values:
+        from wavemake.traveltime import rays
+
         engine: Engine = shard.prepared
         work: Work = shard.note
         if all(isinstance(shot.place, Seeds) for shot in work.shots):
@@ -133,14 +132,14 @@ class SolveTimes(Task, Request):
         found: dict[str, list[np.ndarray]] = {}
         for numbers, fields, rows, source in work.solve(engine):
             targets = work.targets[rows]
-            time, gradient, *_ = fields.read(source, targets)
-            values = {"path_time": time}
+            readings = fields.read(source, targets)
+            values = {"path_time": readings.time}
             if self.angles:
-                values["path_angles"] = np.stack(rays.angles(fields, targets, gradient), axis=1)
+                values["path_angles"] = rays.angles(readings)
             if self.rays:
-                values["path_ray"] = rays.evenly(rays.trace(fields, source, targets), _RAY_POINTS)
+                values["path_ray"] = rays.trace(readings, _RAY_POINTS)
             if self.tables and shard.region["source"].start + numbers.start == 0 and _has_fan(work.shots[0]):
-                values["fan"] = _fan(fields, targets[source == 0])
+                values["fan"] = rays.fan(fields, targets[source == 0], _RAY_POINTS)
             if self.tables:
                 values["time"] = to_host(fields.into_times())
             for name, part in values.items():
@@ -148,10 +147,10 @@ class SolveTimes(Task, Request):
         return {name: _joined(parts) for name, parts in found.items()}
 
     def _from_seeds(self, engine: Engine, shot: Any) -> np.ndarray:
-        from wavemake.traveltime.solve import seeded_times
+        from wavemake.traveltime.seeded import seeded_times
 
-        times = seeded_times(engine.medium, shot.phase, shot.place, engine.device, self.order or 1, self.precision)
-        return to_host(times.data)[None]
+        scheme = engine.device, self.order or 1, self.precision
+        return to_host(seeded_times(engine.medium, shot.phase, shot.place, *scheme, lambda times: times[None]))
 
     def finish(self, plan: Plan, summaries: Iterator[tuple[Region, Values]]) -> Mapping[str, np.ndarray]:
         assert isinstance(plan, _TimesPlan)
@@ -160,7 +159,7 @@ class SolveTimes(Task, Request):
         for _, summary in summaries:
             for name in parts.keys() & summary.keys():
                 parts[name].append(summary[name])
-        found = {name: np.concatenate(pieces) for name, pieces in parts.items() if pieces}
+        found = {name: _joined(parts.pop(name)) for name in list(parts) if parts[name]}
         values: dict[str, np.ndarray] = {}
         if "fan" in found:
             values |= stores.position_values("fan", grid.positions(found["fan"]), grid.axes)
@@ -171,8 +170,11 @@ class SolveTimes(Task, Request):
             angles = np.where(paths.from_station[:, None], found["path_angles"], np.nan)
             values["takeoff"], values["azimuth"] = angles[paths.first].T
         if self.rays:
-            from_event = np.where(paths.from_station[:, None, None], found["path_ray"], found["path_ray"][:, ::-1])
-            values |= stores.position_values("ray", grid.positions(from_event[paths.first]), grid.axes)
+            traced = found.pop("path_ray")
+            traced[~paths.from_station] = traced[~paths.from_station, ::-1]
+            traced *= grid.steps
+            traced += grid.origin
+            values |= {name: at[paths.first] for name, at in stores.position_values("ray", traced, grid.axes).items()}
         return values
 
 
@@ -182,17 +184,3 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
 
 def _has_fan(shot: Shot) -> bool:
     return not isinstance(shot.place, Seeds)
-
-
-def _fan(fields: "Fields", targets: np.ndarray) -> np.ndarray:
-    """Rays for the figure: to some of the first source's targets, or else to the edges of the sections through it."""
-    last = np.array(fields.solver.grid.shape) - 1
-    if not targets.size:
-        origin = fields.start.origins[0]
-        centre, turn = origin[:3] + origin[3:6] if origin[10] == 0 else last / 2, np.linspace(0, 2 * np.pi, 13)[1:]
-        rim = np.clip(0.5 + 0.7 * np.stack([np.sin(turn), np.cos(turn)], axis=1), 0, 1)
-        targets = np.tile(centre, (2, len(rim), 1))
-        targets[0, :, ::2], targets[1, :, :2] = rim * last[::2], rim * last[:2]
-        targets = targets.reshape(-1, 3)
-    targets = targets[:: -(-len(targets) // _FAN_RAYS)]
-    return rays.evenly(rays.trace(fields, np.zeros(len(targets), int), targets), _RAY_POINTS)[:, ::-1]

@@ -10,6 +10,7 @@ from wavemake.traveltime.sources import Seeds
 _CORE_KM = 2891.5
 _SHELL_KM = 2.0
 _ARC_STEP_DEG = 0.1
+_SEEDS_KEPT = 2**23
 
 
 class Mantle:
@@ -42,40 +43,82 @@ class Mantle:
             np.cumsum([thickness * vertical, thickness * self._slowness / vertical], axis=1), ((0, 0), (1, 0), (0, 0))
         )
 
-    def _down_to(self, depth: float) -> np.ndarray:
-        """Each ray's delay time and arc from the top."""
-        position = np.interp(depth, self._edges, np.arange(self._edges.size))
-        shell = min(int(position), self._edges.size - 2)
-        return self._sums[:, shell] + (position - shell) * (self._sums[:, shell + 1] - self._sums[:, shell])
+    def _down_to(self, depths: np.ndarray) -> np.ndarray:
+        """Each ray's delay time and arc from the top, as (2, depth, ray)."""
+        position = np.interp(depths, self._edges, np.arange(self._edges.size))
+        shell = np.minimum(position.astype(int), self._edges.size - 2)
+        above = self._sums[:, shell]
+        return above + (position - shell)[:, None] * (self._sums[:, shell + 1] - above)
 
-    def times(self, one_depth: float, other_depth: float, arcs_deg: np.ndarray) -> np.ndarray:
-        shallow, deep = sorted([one_depth, other_depth])
-        if deep >= self._edges[-1]:
-            raise InputError(f"a depth of {deep:g} km is below the mantle of the Earth model")
-        arcs, upper, lower = np.radians(arcs_deg)[:, None], self._down_to(shallow), self._down_to(deep)
-        shell = max(int(np.searchsorted(self._edges, deep)) - 1, 0)
-        rising = self._slowness <= self._least[shell]
-        direct = (arcs * self._slowness[rising] + (lower - upper)[0, rising]).max(axis=1)
-        diving = self._turning > shell
-        delay, reach = (2 * self._sums[:, -1] - upper - lower)[:, diving]
-        dived = np.where(reach <= arcs, arcs * self._slowness[diving] + delay, np.inf)
-        return np.minimum(direct, dived.min(axis=1, initial=np.inf))
+    def times(self, source_depth: float, depths: np.ndarray, arcs_deg: np.ndarray) -> np.ndarray:
+        """(depth, arc), for rising arcs. Each ray is a line in arc; only those that can be the first are compared."""
+        deeper = np.maximum(depths, source_depth)
+        if deeper.max() >= self._edges[-1]:
+            raise InputError(f"a depth of {deeper.max():g} km is below the mantle of the Earth model")
+        arcs, slowness = np.radians(arcs_deg), self._slowness
+        at_source, at_nodes = self._down_to(np.array([source_depth])), self._down_to(depths)
+        shell = np.maximum(np.searchsorted(self._edges, deeper) - 1, 0)[:, None]
+
+        delay = np.where(slowness <= self._least[shell], np.abs(at_nodes[0] - at_source[0]), -np.inf)
+        farthest, nearest = ((arc * slowness + delay).argmax(axis=1) for arc in arcs[[-1, 0]])
+        rays = np.arange(min(farthest.min(), nearest.min()), max(farthest.max(), nearest.max()) + 1)
+        direct = (arcs[:, None] * slowness[rays] + delay[:, None, rays]).max(axis=2)
+
+        delay, reach = 2 * self._sums[:, -1:] - at_source - at_nodes
+        delay[(self._turning <= shell) | (reach > arcs[-1])] = np.inf
+        # No first arrival is later than the line that leads at the nearest arc. A steeper one never overtakes that.
+        at_nearest = np.where(reach <= arcs[0], arcs[0] * slowness + delay, np.inf)
+        leader = at_nearest.argmin(axis=1)[:, None]
+        at_farthest = at_nearest.min(axis=1, keepdims=True) + np.ptp(arcs) * slowness[leader] + 1e-9
+        may_lead = (reach > arcs[0]) | (arcs[-1] * slowness + delay <= at_farthest)
+        rays = np.flatnonzero((may_lead & np.isfinite(delay)).any(axis=0))
+        dived = arcs[:, None] * slowness[rays] + delay[:, None, rays]
+        return np.minimum(direct, dived.min(axis=2, initial=np.inf, where=reach[:, None, rays] <= arcs[:, None]))
 
 
-def entry_seeds(grid: Grid, mantle: Mantle, position: np.ndarray) -> Seeds:
+class Entries:
+    """Where and when distant sources' waves enter a grid. An inversion asks again and again, so some are kept."""
+
+    def __init__(self, grid: Grid, earth: Profile) -> None:
+        self._grid, self._earth = grid, earth
+        self._mantles: dict[str, Mantle] = {}
+        self._kept: dict[tuple[str, bytes], Seeds] = {}
+
+    def seeds(self, phase: str, position: np.ndarray) -> Seeds:
+        if kept := self._kept.get(key := (phase, position.tobytes())):
+            return kept
+        if phase not in self._mantles:
+            self._mantles[phase] = Mantle(self._earth, phase)
+        seeds = _entry_seeds(self._grid, self._mantles[phase], position)
+        if len(self._kept) * seeds.times.size < _SEEDS_KEPT:
+            self._kept[key] = seeds
+        return seeds
+
+
+def _entry_seeds(grid: Grid, mantle: Mantle, position: np.ndarray) -> Seeds:
     """The nodes of the sides and the bottom at which the wave enters."""
     if not grid.spherical:
         raise InputError("a teleseismic source needs a spherical grid")
     depths, lat, lon = grid.coordinates.values()
     arcs = arc_degrees(position, np.stack(np.broadcast_arrays(0, lat[:, None], lon), axis=-1))[0]
     samples = np.linspace(arcs.min(), arcs.max() + 1e-9, int(np.ptp(arcs) / _ARC_STEP_DEG) + 2)
-    times = np.array([np.interp(arcs, samples, mantle.times(position[0], depth, samples)) for depth in depths])
-    enters = np.zeros(grid.shape, bool)
-    for axis in np.flatnonzero(np.array(grid.shape) > 1):
-        along, marks = np.moveaxis(times, axis, 0), np.moveaxis(enters, axis, 0)
-        for face, inner in (0, 1), (-1, -2):
+    table = mantle.times(position[0], depths, samples)
+    place = (arcs - samples[0]) / (samples[1] - samples[0])
+    lower = np.minimum(place.astype(int), samples.size - 2)
+
+    def plane(axis: int, index: int) -> tuple[list[np.ndarray], np.ndarray]:
+        z, y, x = np.ix_(*([index] if other == axis else range(size) for other, size in enumerate(grid.shape)))
+        before, part = table[z, lower[y, x]], place[y, x] - lower[y, x]
+        return [z, y, x], before + part * (table[z, lower[y, x] + 1] - before)
+
+    nodes, times = [np.zeros((0, 3), np.int32)], [np.zeros(0)]
+    for axis, size in enumerate(grid.shape):
+        for face, inner in ((0, 1), (size - 1, size - 2)) * (size > 1):
             if axis or depths[face] > depths[inner]:
-                marks[face] |= along[face] < along[inner]
-    if not enters.any():
+                indices, time = plane(axis, face)
+                enters = time < plane(axis, inner)[1]
+                nodes.append(np.stack([at[enters] for at in np.broadcast_arrays(*indices)], axis=1, dtype=np.int32))
+                times.append(time[enters])
+    if not any(map(len, times)):
         raise InputError(f"the source at {position} lies above the grid; raise the grid's top")
-    return Seeds(np.argwhere(enters), times[enters], held=True)
+    return Seeds(np.concatenate(nodes), np.concatenate(times), held=True)

@@ -1,5 +1,6 @@
 """The ground's surface, on a grid."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +19,32 @@ def air(path: Path, grid: Grid) -> np.ndarray:
 
 
 def _from_points(path: Path, grid: Grid) -> np.ndarray:
-    from scipy.interpolate import griddata
-
     table = read_table(path, POSITION_COLUMNS)
     with reading(path, "points on a surface"):
         points, spherical = positions_of(table)
         if spherical != grid.spherical:
             raise InputError(f"the grid needs positions as {', '.join(grid.axes[1:])}")
         used = np.array(grid.shape[1:]) > 1
-        known, nodes = grid.indices(points)[:, 1:][:, used], tuple(np.indices(grid.shape[1:])[used])
-        depth = griddata(known, points[:, 0], nodes)
-        return np.where(np.isnan(depth), griddata(known, points[:, 0], nodes, "nearest"), depth).reshape(grid.shape[1:])
+        known, nodes = grid.indices(points)[:, 1:][:, used], np.indices(grid.shape[1:])[used]
+        lines, places = zip(*(np.unique(axis, return_inverse=True) for axis in known.T), strict=True)
+        if math.prod(map(len, lines)) == len(known):
+            lattice = np.full([*map(len, lines)], np.nan)
+            lattice[places] = points[:, 0]
+            if not np.isnan(lattice).any():  # a terrain model's points need no triangles, which would take long
+                wanted = zip(np.array(grid.shape[1:])[used], lines, strict=True)
+                indices = [np.interp(np.arange(size), line, np.arange(line.size)) for size, line in wanted]
+                return resampling.linear(lattice, indices).reshape(grid.shape[1:])
+        return _from_scattered(known, points[:, 0], nodes.reshape(len(nodes), -1).T).reshape(grid.shape[1:])
+
+
+def _from_scattered(known: np.ndarray, depths: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Linear between the points, and the nearest beyond them."""
+    from scipy.interpolate import griddata
+
+    found = griddata(known, depths, nodes).ravel()
+    if (beyond := np.isnan(found)).any():
+        found[beyond] = griddata(known, depths, nodes[beyond], "nearest").ravel()
+    return found
 
 
 def _from_grid(path: Path, grid: Grid) -> np.ndarray:

@@ -13,6 +13,7 @@ from wavemake.core.kernels.primitives import as_pointers, int32, like, present, 
 from wavemake.traveltime.kernels.defect import at_node
 from wavemake.traveltime.kernels.front import origin_of
 from wavemake.traveltime.kernels.plain import Plain, is_valid_speed
+from wavemake.traveltime.kernels.points import at_point
 from wavemake.traveltime.kernels.tile import (
     PLANE,
     SIDE,
@@ -84,6 +85,13 @@ def _each_node(work: Any, sources: int) -> None:
             for y in range(ny):
                 for x in range(nx):
                     at_node(work, origin, (source, z, y, x))
+
+
+@cpu_kernel
+def for_each_point(work: Any) -> None:
+    work = as_pointers(work)
+    for number in range(work.probe.points):
+        at_point(work, number)
 
 
 @cpu_kernel

@@ -69,11 +69,15 @@ def origin_of(front: Front, source: int) -> tuple[Any, ...]:
 
 
 @shared
-def square_distance(front: Front, origin: tuple[Any, ...], z: int, y: int, x: int) -> Any:
-    dz = like(front.values, int32(z)) - origin[0] - origin[3]
-    dy = like(front.values, int32(y)) - origin[1] - origin[4]
-    dx = like(front.values, int32(x)) - origin[2] - origin[5]
+def square_at(origin: Any, z: Any, y: Any, x: Any) -> Any:
+    """d² at fractional indices."""
+    dz, dy, dx = z - origin[0] - origin[3], y - origin[1] - origin[4], x - origin[2] - origin[5]
     return (origin[6] * dz * dz + origin[7] * dy * dy + origin[10]) + (origin[8] * dx + origin[9] * dy) * dx
+
+
+@shared
+def square_distance(front: Front, origin: tuple[Any, ...], z: int, y: int, x: int) -> Any:
+    return square_at(origin, like(front.values, int32(z)), like(front.values, int32(y)), like(front.values, int32(x)))
 
 
 @shared

@@ -21,6 +21,7 @@ from wavemake.core.kernels.primitives import as_pointers, int32, present, signed
 from wavemake.traveltime.kernels.defect import at_node
 from wavemake.traveltime.kernels.front import origin_of
 from wavemake.traveltime.kernels.plain import Plain, is_valid_speed
+from wavemake.traveltime.kernels.points import at_point
 from wavemake.traveltime.kernels.tile import (
     PLANE,
     SIDE,
@@ -71,6 +72,11 @@ def converge(scheme: Any, first_tiles: np.ndarray, rank: Any = None) -> None:
 def for_each_node(work: Any) -> None:
     nodes = work.front.values.size
     _each_node.launch(-(-nodes // _each_node.threads), Arguments(work), nodes)
+
+
+def for_each_point(work: Any) -> None:
+    if points := work.probe.points:
+        _each_point.launch(-(-points // _each_point.threads), Arguments(work), points)
 
 
 def _tile_count(scheme: Any) -> int:
@@ -158,6 +164,13 @@ def _each_node(work: Any, nodes: int) -> None:
         planes, y = divmod(rows, np.uint64(ny))
         source, z = divmod(planes, np.uint64(nz))
         at_node(work, origin_of(work.front, signed(source)), (signed(source), signed(z), signed(y), signed(x)))
+
+
+@gpu_kernel(threads=64)
+def _each_point(work: Any, points: int) -> None:
+    number = signed(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+    if number < points:
+        at_point(work, number)
 
 
 def _scratch(scheme: Any) -> Pointer:

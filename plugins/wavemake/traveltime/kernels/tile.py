@@ -58,12 +58,16 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
 
 def tiles_near(nodes: np.ndarray, layout: Layout) -> np.ndarray:
     """The tiles that hold these flat indices of a batch, or a neighbour of one."""
-    source, z, y, x = np.unravel_index(nodes, (int(nodes.max()) // math.prod(layout.shape) + 1, *layout.shape))
-    tiles = source[:, None]
-    for index, size, count in zip((z, y, x), layout.shape, layout.tiles, strict=True):
-        ends = np.stack([np.maximum(index - 1, 0), np.minimum(index + 1, size - 1)], axis=1) // SIDE
-        tiles = (tiles[:, :, None] * count + ends[:, None]).reshape(len(nodes), -1)
-    return np.unique(tiles).astype(np.int32)
+    sources = int(nodes.max()) // math.prod(layout.shape) + 1
+    source, *indices = np.unravel_index(nodes, (sources, *layout.shape))
+    z, y, x = (
+        np.stack([np.maximum(index - 1, 0), np.minimum(index + 1, size - 1)]) // SIDE
+        for index, size in zip(indices, layout.shape, strict=True)
+    )
+    nz, ny, nx = layout.tiles
+    near = np.zeros(sources * nz * ny * nx, bool)
+    near[((source * nz + z[:, None, None]) * ny + y[:, None]) * nx + x] = True
+    return np.flatnonzero(near).astype(np.int32)
 
 
 @shared
