@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.timing import Benchmark, Row, cpu_seconds, row, wall_seconds
-from benchmarks.tomography_cases import checkerboard_models, survey_of, synthetic_survey
+from benchmarks.tomography_cases import california_model, checkerboard_models, survey_of, synthetic_survey
 from wavemake.core.device import Device
 from wavemake.tomography import invert, misfit_and_gradient
 from wavemake.traveltime import arrival_times, load_model
@@ -24,9 +24,7 @@ def _checkerboard_on_cpu() -> Iterator[Row]:
 
 def _california_on_gpu() -> Iterator[Row]:
     """The real picks are not part of the project, so these are as many at random."""
-    layers = [{"depth_km": z, "vp_km_s": v} for z, v in ((0, 4.5), (5, 5.7), (15, 6.3), (25, 6.8), (35, 7.8))]
-    grid = {"depth_km": [-5, 35, 61], "lat_deg": [-2, 0.5, 121], "lon_deg": [-0.9, 0.9, 91]}
-    model, random = load_model(layers=layers, between_layers="linear", grid=grid), np.random.default_rng(0)
+    model, random = load_model(**california_model((61, 121, 91))), np.random.default_rng(0)
     events, stations = (random.uniform((0, -1.8, -0.7), (z, 0.3, 0.7), (n, 3)) for z, n in ((20, 160), (0, 152)))
     times = arrival_times(model, events, stations, order=2)["time"].values
     late = random.normal(0.1, 0.3, times.shape)
