@@ -50,7 +50,7 @@ def test_taylor(small, order, kinds, device):
     team = Team(lambda questions: map(evaluate, questions), 2)
     objective = Objective(problem, team, Replay(None), dict.fromkeys("PS", np.ones(grid.shape)))
     first = problem.first_state()
-    times = problem.solve(team, start, first)["time"]
+    times = problem.solve(team, first, "times")["time"]
     first = problem.with_distant_events_centred(first, times)
     problem.cap_outliers(problem.survey.picks.time - problem.paths.of_picks(times + problem.delays(first)))
     state = objective.moved(first, random.normal(0, 0.1, objective.scale.size))

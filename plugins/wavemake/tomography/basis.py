@@ -1,18 +1,13 @@
-"""The smooth functions that a model may change by, and the models that they give."""
+"""The smooth functions that a model may change by."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from wavemake.core.errors import InputError
-from wavemake.tomography.parameters import Inversion, Regularisation
+from wavemake.tomography.parameters import Regularisation
 from wavemake.traveltime.grid import Grid
-from wavemake.traveltime.medium import Medium
 
-_STRONGEST_ANISOTROPY = 0.15
-_LARGEST_FACTOR = 2
 MAX_COEFFICIENTS = 5_000_000
 
 
@@ -32,21 +27,20 @@ class Basis:
         if math.prod(self.shape) > MAX_COEFFICIENTS:
             raise InputError(f"regularisation: gives more than {MAX_COEFFICIENTS} unknowns; make it coarser")
         along = _hats if settings.method == "multigrid" else _gaussians
-        self._matrices = [
-            [along(np.arange(size), at, number / self.sets) for size, at in zip(grid.shape, knots, strict=True)]
-            for number in range(self.sets)
-        ]
+        self._z, self._y, self._x = (
+            np.array([along(np.arange(size), at, number / self.sets) for number in range(self.sets)])
+            for size, at in zip(grid.shape, knots, strict=True)
+        )
+        # With the sets side by side, one product makes and sums their fields.
+        self._z = np.hstack(list(self._z)) / self.sets
 
     def expand(self, coefficients: np.ndarray) -> np.ndarray:
-        return reduce(np.add, map(_along_each_axis, self._matrices, coefficients / self.sets))
+        return np.tensordot(self._z, np.vstack(self._y[:, None] @ coefficients @ self._x[:, None].swapaxes(2, 3)), 1)
 
     def project(self, field: np.ndarray) -> np.ndarray:
         """The transpose of `expand`."""
-        return np.array([_along_each_axis([m.T for m in matrices], field) for matrices in self._matrices]) / self.sets
-
-
-def _along_each_axis(matrices: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
-    return np.tensordot(matrices[0], matrices[1] @ (values @ matrices[2].T), 1)
+        planes = np.tensordot(self._z.T, field, 1).reshape(*self.shape[:2], *field.shape[1:])
+        return self._y[:, None].swapaxes(2, 3) @ (planes @ self._x[:, None])
 
 
 def _knots(grid: Grid, settings: Regularisation) -> list[np.ndarray]:
@@ -77,41 +71,3 @@ def _gaussians(nodes: np.ndarray, knots: np.ndarray, _shift: float) -> np.ndarra
     place = np.interp(nodes, knots, np.arange(knots.size))
     bells = np.exp(-0.5 * ((place[:, None] - np.arange(knots.size)) / 0.55) ** 2)
     return bells / bells.sum(axis=1, keepdims=True)
-
-
-class Models:
-    """Changes are those of ln(slowness) for each phase, then of xi and eta. Bounds clip the result."""
-
-    def __init__(self, start: Medium, phases: Sequence[str], settings: Inversion) -> None:
-        self.start, self.phases = start, list(phases)
-        self.names = self.phases + ["xi", "eta"] * settings.anisotropy
-        self._bounds: dict[str, tuple[np.ndarray | float, np.ndarray | float]] = {}
-        for phase in phases:
-            key = "vp_bounds_km_s" if phase == "P" else "vs_bounds_km_s"
-            speed, (least, greatest) = start.speed(phase), getattr(settings, key) or (0, math.inf)
-            # The model was rounded to its precision, and the bounds were not.
-            if (low := speed[speed > 0].min()) < least * (1 - 1e-6) or speed.max() > greatest * (1 + 1e-6):
-                raise InputError(f"{key}: the start model has speeds from {low:g} to {speed.max():g} km/s")
-            lower = np.where(speed > 0, np.maximum(speed / _LARGEST_FACTOR, least), 0)
-            self._bounds[phase] = lower, np.minimum(speed * _LARGEST_FACTOR, greatest)
-        if settings.anisotropy:
-            if min(start.grid.shape[1:]) == 1:
-                raise InputError("anisotropy: needs a grid that extends both north and east")
-            _, north, east = start.grid.steps_km(*np.ogrid[: start.grid.shape[0], : start.grid.shape[1]])
-            aspect = max(np.abs(north / east).max(), np.abs(east / north).max())
-            limit = min(_STRONGEST_ANISOTROPY, 0.49 / (1 + aspect))  # what the solver's stencil can hold
-            if any(np.abs(start.anisotropy.get(name, 0)).max() > limit for name in ("xi", "eta")):
-                raise InputError(f"anisotropy: on this grid xi and eta must start within ±{limit:.3f}")
-            self._bounds |= dict.fromkeys(["xi", "eta"], (-limit, limit))
-
-    def changed(self, changes: Sequence[np.ndarray]) -> tuple[Medium, list[np.ndarray]]:
-        """The medium; and the derivative of each slowness, xi and eta by its change."""
-        speeds, anisotropy, slopes = dict(self.start.speeds), dict(self.start.anisotropy), []
-        for name, change in zip(self.names, changes, strict=True):
-            is_speed = name in self.phases
-            free = speeds[name] * np.exp(-np.clip(change, -9, 9)) if is_speed else anisotropy.get(name, 0) + change
-            bounded = np.clip(free, *self._bounds[name])
-            (speeds if is_speed else anisotropy)[name] = bounded
-            moves = (bounded == free) * 1.0
-            slopes.append(np.divide(moves, free, out=np.zeros(free.shape), where=free > 0) if is_speed else moves)
-        return Medium(self.start.grid, speeds, anisotropy, self.start.projection), slopes

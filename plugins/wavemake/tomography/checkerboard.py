@@ -29,13 +29,15 @@ def true_medium(problem: Problem, board: Checkerboard) -> Medium:
         return board.amplitude * z[:, None, None] * y[:, None] * x
 
     changes = {"xi": pattern(0, 0.5, 0), "eta": pattern(0, 0, 0.5)}
-    return problem.models.changed([changes.get(n, -np.log1p(pattern(0, 0, 0))) for n in problem.models.names])[0]
+    return problem.models.changed([changes.get(n, -np.log1p(pattern(0, 0, 0))) for n in problem.models.names])
 
 
 def observe_checkerboard(problem: Problem, board: Checkerboard, team: "Team", replay: Replay) -> Medium:
     """Replaces the problem's picks, and returns the true medium."""
     truth, survey = true_medium(problem, board), problem.survey
-    times = replay.recall("checkerboard", [], lambda: problem.solve(team, truth, problem.first_state()))["time"]
+    times = replay.recall("checkerboard", [], lambda: problem.solve(team, problem.first_state(), "times", of=truth))[
+        "time"
+    ]
     noise = np.random.default_rng([problem.settings.seed, 1]).normal(0, board.noise_s, times.size)
     problem.observe(replace(survey, picks=survey.picks._replace(time=problem.paths.of_picks(times + noise))))
     return truth

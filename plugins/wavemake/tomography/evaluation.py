@@ -1,27 +1,40 @@
 """A worker's part: times, and the kernels summed over its sources."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wavemake.core.device import Array, Device, to_host
 from wavemake.core.errors import InputError
 from wavemake.tomography.misfit import Data
+from wavemake.tomography.models import Models
 from wavemake.tomography.parameters import Inversion
-from wavemake.traveltime.medium import Medium, medium_from
+from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.paths import Work
 from wavemake.traveltime.profiles import earth_of
 from wavemake.traveltime.shots import Engine, Purpose
 from wavemake.traveltime.sizing import ADJOINT_ARRAYS, require_room
 
+type Wanted = Literal["times", "slopes", "kernels", "gradient"]
+"""Beside `time`: nothing; `slope` at each target; kernels by slowness (`P`, `S`), `xi` and `eta` at each node; or the
+same by the coefficients."""
+_PURPOSES: dict[Wanted, Purpose] = {"times": "once", "slopes": "again", "kernels": "adjoint", "gradient": "adjoint"}
+
 
 class Question(NamedTuple):
-    arrays: dict[str, np.ndarray]
-    """The model."""
+    wanted: Wanted
+    phases: list[str]
+    model: np.ndarray | Medium
+    """Coefficients take far less to send than the medium that they give."""
     work: Work
     pull: np.ndarray | Data | None
-    """The misfit's derivative by each time; or data that give it, none spanning two shots; or None for no kernels."""
-    with_slopes: bool = False
+    """For derivatives: the misfit's by each time; or data that give it, none spanning two shots."""
+
+
+class _Model(NamedTuple):
+    coefficients: np.ndarray
+    engine: Engine
+    slopes: dict[str, np.ndarray]
 
 
 class Evaluator:
@@ -30,37 +43,47 @@ class Evaluator:
     def __init__(self, start: Medium, settings: Inversion, device: Device) -> None:
         anisotropic = settings.anisotropy or bool(start.anisotropy)
         require_room(start.grid, anisotropic, settings.precision, device, ADJOINT_ARRAYS * bool(settings.iterations))
-        earth, self._dtype = earth_of(settings.teleseismic), settings.precision
-        self._latest = Engine(start, device, earth, order=settings.order, dtype=self._dtype, factored=start)
+        earth, self._settings = earth_of(settings.teleseismic), settings
+        self._first = Engine(start, device, earth, order=settings.order, dtype=settings.precision, factored=start)
+        self._models: Models | None = None
+        self._latest: _Model | None = None
 
     def __call__(self, question: Question) -> dict[str, np.ndarray]:
-        """`time`, perhaps `slope` for each target, and perhaps kernels by slowness (`P`, `S`), `xi` and `eta`."""
-        from wavemake.traveltime.adjoint import gradient
+        if isinstance(question.model, Medium):
+            return _solve(self._first.with_medium(question.model), question)
+        self._models = models = self._models or Models(self._first.medium, question.phases, self._settings)
+        if (model := self._latest) is None or not np.array_equal(model.coefficients, question.model):
+            medium, slopes = models.linearised(question.model)
+            self._latest = model = _Model(question.model, self._first.with_medium(medium), slopes)
+        found = _solve(model.engine, question)
+        for name in found.keys() & {*models.phases, "xi", "eta"}:
+            kernel = found.pop(name)
+            if question.wanted == "kernels":
+                found[name] = kernel.astype(self._settings.precision)
+            elif name in models.names:
+                found[name] = models.basis.project(kernel * model.slopes[name])
+        return found
 
-        engine, work, pull = self._engine(question.arrays), question.work, question.pull
-        purpose: Purpose = "adjoint" if pull is not None else "again" if question.with_slopes else "once"
-        found: dict[str, np.ndarray] = {"time": np.empty(len(work.targets))}
-        if question.with_slopes:
-            found["slope"] = np.empty(work.targets.shape, np.float32)
-        kernels: dict[str, Array] = {}
-        for numbers, fields, rows, source in work.solve(engine, purpose):
-            readings = fields.read(source, work.targets[rows])
-            found["time"][rows] = time = readings.time
-            if question.with_slopes:
-                found["slope"][rows] = readings.gradient()
-            if pull is None:
-                continue
-            if not np.isfinite(time).all():
-                raise InputError(f"no wave from {work.shots[numbers[source[time.argmax()]]].name} reaches a pick")
-            own = pull.among(rows).pull(time) if isinstance(pull, Data) else pull[rows]
-            names = work.shots[numbers.start].phase, "xi", "eta"
-            for name, kernel in zip(names, gradient(fields, readings, own), strict=False):
-                kernels[name] = kernels[name] + kernel if name in kernels else kernel
-        return found | {name: to_host(kernel.astype(self._dtype)) for name, kernel in kernels.items()}
 
-    def _engine(self, arrays: dict[str, np.ndarray]) -> Engine:
-        engine = self._latest
-        held = engine.medium.arrays()
-        if held.keys() != arrays.keys() or not all(np.array_equal(held[name], arrays[name]) for name in held):
-            self._latest = engine = engine.with_medium(medium_from(engine.medium.grid, arrays))
-        return engine
+def _solve(engine: Engine, question: Question) -> dict[str, np.ndarray]:
+    from wavemake.traveltime.adjoint import gradient
+
+    work, pull = question.work, question.pull
+    found: dict[str, np.ndarray] = {"time": np.empty(len(work.targets))}
+    if question.wanted == "slopes":
+        found["slope"] = np.empty(work.targets.shape, np.float32)
+    kernels: dict[str, Array] = {}
+    for numbers, fields, rows, source in work.solve(engine, _PURPOSES[question.wanted]):
+        readings = fields.read(source, work.targets[rows])
+        found["time"][rows] = time = readings.time
+        if "slope" in found:
+            found["slope"][rows] = readings.gradient()
+        if pull is None:
+            continue
+        if not np.isfinite(time).all():
+            raise InputError(f"no wave from {work.shots[numbers[source[time.argmax()]]].name} reaches a pick")
+        own = pull.among(rows).pull(time) if isinstance(pull, Data) else pull[rows]
+        names = work.shots[numbers.start].phase, "xi", "eta"
+        for name, kernel in zip(names, gradient(fields, readings, own), strict=False):
+            kernels[name] = kernels[name] + kernel if name in kernels else kernel
+    return found | {name: to_host(kernel).reshape(engine.medium.grid.shape) for name, kernel in kernels.items()}

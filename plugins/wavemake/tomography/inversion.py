@@ -3,11 +3,13 @@
 import logging
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wavemake.core.errors import InputError
+from wavemake.tomography.evaluation import Wanted
 from wavemake.tomography.misfit import FITTED, TEST, VALIDATION
 from wavemake.tomography.objective import Objective
 from wavemake.tomography.problem import Problem, State
@@ -83,17 +85,17 @@ class Run:
     def _survey_the_rays(self, state: State) -> Arrays:
         """Times, and for an inversion the weighted length of ray at each node."""
         problem = self._problem
-        weights = problem.path_weights() if self._settings.iterations else None
-        found = self._replay.recall(
-            "start" if weights is None else "coverage",
-            [state.coefficients, state.hypocentres],
-            lambda: problem.solve(self._team, problem.medium(state)[0], state, weights),
-        )
+        wanted: Wanted = "kernels" if self._settings.iterations else "slopes"
+        found = self._solve(state, wanted, problem.path_weights() if self._settings.iterations else None)
         if not np.isfinite(found["time"]).all():
             path, survey = found["time"].argmax(), problem.survey
             ends = survey.events.names[problem.paths.event[path]], survey.stations.names[problem.paths.station[path]]
             raise InputError("no wave gets from event {} to station {}".format(*ends))
         return found
+
+    def _solve(self, state: State, wanted: Wanted, pull: np.ndarray | None = None) -> Arrays:
+        solve = partial(self._problem.solve, self._team, state, wanted, pull)
+        return self._replay.recall(wanted, [state.coefficients, state.hypocentres], solve)
 
     def _residuals(self, times: np.ndarray) -> np.ndarray:
         problem = self._problem
@@ -159,16 +161,12 @@ class Run:
 
     def _relocate(self, number: int, passes: int) -> None:
         assert self._locator
-        problem, state = self._problem, self._outcome.steps[number].state
-        medium = problem.medium(state)[0]
 
         def read(trial: State) -> tuple[np.ndarray, np.ndarray]:
-            found = self._replay.recall(
-                "times",
-                [trial.coefficients, trial.hypocentres],
-                lambda: problem.solve(self._team, medium, trial, slopes=True),
-            )
+            found = self._solve(trial, "slopes")
             return found["time"], np.ascontiguousarray(found["slope"].T, float)
 
-        self._state, times, self._outcome.located = self._locator.locate(state, read, passes)
+        self._state, times, self._outcome.located = self._locator.locate(
+            self._outcome.steps[number].state, read, passes
+        )
         self._record(times, number)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavemake.tomography.problem import Problem, State
 from wavemake.tomography.replay import Arrays, Replay
+from wavemake.traveltime.medium import slowness_of
 
 if TYPE_CHECKING:
     from wavemake.core.iterative import Team
@@ -35,8 +36,7 @@ class Objective:
             (given is None) * 2 / problem.fitted.weight.size / _LIKELY_CHANGE**2 / problem.basis.sets
         )
         # The row sums of the Gauss-Newton matrix, if all rays took the same time inside the grid.
-        spent = {phase: models.start.speed(phase) for phase in models.phases}
-        spent = {p: np.divide(coverage[p], v, out=np.zeros(v.shape), where=v > 0).clip(0) for p, v in spent.items()}
+        spent = {phase: coverage[phase].clip(0) * slowness_of(models.start.speed(phase)) for phase in models.phases}
         rows = [problem.basis.project(spent[p]) * spent[p].sum() / weights.sum() for p in models.phases]
         rows += [sum(rows) / 2] * (len(models.names) - len(rows))
         curvature = np.array([row + _WATER_LEVEL * row.mean() + self._damping + 1e-30 for row in rows])
@@ -63,23 +63,15 @@ class Objective:
     def __call__(self, state: State) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, its gradient by the step of `moved`, and the paths' times."""
         problem = self._problem
-
-        def compute() -> Arrays:
-            medium, slopes = problem.medium(state)
-            found = problem.kernels(self._team, medium, state)
-            parts = zip(problem.models.names, slopes, strict=True)
-            return {
-                "time": found["time"],
-                "by_model": np.array([problem.basis.project(found[n] * s) for n, s in parts]),
-            }
-
-        found = self._replay.recall("gradient", state.arrays(), compute)
+        found = self._replay.recall(
+            "gradient", state.arrays(), lambda: problem.derivatives(self._team, state, "gradient")
+        )
         delayed = found["time"] + problem.delays(state)
         misfit, squares = problem.fitted.misfit(delayed) / problem.mean_weight, np.sum(state.coefficients**2)
         damping = self._damping + self._damping_by_misfit * misfit
         by_misfit = (1 + self._damping_by_misfit * squares / 2) / problem.mean_weight
         by_station, by_event = self._by_delay(by_misfit * problem.fitted.pull(delayed))
-        by_model = by_misfit * found["by_model"] + damping * state.coefficients
+        by_model = by_misfit * np.array([found[name] for name in problem.models.names]) + damping * state.coefficients
         gradient = [by_model.ravel(), (by_station + _STATION_DAMPING * state.station_terms).ravel(), by_event]
         penalty = damping * squares + _STATION_DAMPING * np.sum(state.station_terms**2)
         return misfit + penalty / 2, np.concatenate(gradient) * self.scale, found["time"]

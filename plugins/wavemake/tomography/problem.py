@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wavemake.core.errors import InputError, about
-from wavemake.tomography.basis import Basis, Models
-from wavemake.tomography.evaluation import Question
+from wavemake.tomography.evaluation import Question, Wanted
 from wavemake.tomography.misfit import ABSOLUTE, FITTED, VALIDATION, Data, data_of, pick_roles, pick_weights
+from wavemake.tomography.models import Models
 from wavemake.tomography.parameters import Inversion
 from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.paths import check_in_the_open, plan_paths
@@ -56,7 +56,8 @@ class Problem:
                 check_in_the_open(start, phase, survey.events, "event")
             self.weight = pick_weights(survey, settings.weights)
             self.roles = pick_roles(self.paths, self.weight, settings)
-        self.models, self.basis = Models(start, survey.phases, settings), Basis(self.grid, settings.regularisation)
+        self.models = Models(start, survey.phases, settings)
+        self.basis = self.models.basis
         self.distant = ~self.grid.contains(survey.events.positions)
         self.term = 2 * self.paths.station + self.paths.phase
         """Each path's place among the flattened station terms."""
@@ -93,18 +94,20 @@ class Problem:
             np.where(self.distant[:, None], indices, np.clip(indices, 0, np.array(self.grid.shape) - 1)),
         )
 
-    def medium(self, state: State) -> tuple[Medium, list[np.ndarray]]:
-        return self.models.changed([self.basis.expand(part) for part in state.coefficients])
-
     def delays(self, state: State) -> np.ndarray:
         """What is added to each path's time."""
         return state.station_terms.take(self.term) + state.origin_shifts[self.paths.event]
 
     def solve(
-        self, team: "Team", medium: Medium, state: State, pull: np.ndarray | Data | None = None, slopes: bool = False
+        self,
+        team: "Team",
+        state: State,
+        wanted: Wanted,
+        pull: Data | np.ndarray | None = None,
+        of: Medium | None = None,
     ) -> dict[str, np.ndarray]:
-        """As `evaluate`, for all shots."""
-        paths, arrays = self.paths, {n: np.asarray(v, self.settings.precision) for n, v in medium.arrays().items()}
+        """The workers' answers for all shots, in the state's model or the one `of`."""
+        paths, model = self.paths, of or state.coefficients
         targets = state.hypocentres.take(paths.event, axis=0)
         targets[~paths.from_station] = paths.work.targets[~paths.from_station]
         work, questions = paths.work._replace(targets=targets), []
@@ -112,7 +115,7 @@ class Problem:
         for first, stop in pairwise(cuts):
             rows = slice(work.bounds[first], work.bounds[stop])
             part = pull.among(rows) if isinstance(pull, Data) else None if pull is None else pull[rows]
-            questions.append(Question(arrays, work.part(first, stop), part, slopes))
+            questions.append(Question(wanted, self.models.phases, model, work.part(first, stop), part))
         joined: dict[str, list[np.ndarray]] = {"time": [], "slope": []}
         sums: dict[str, np.ndarray] = {}
         for answer in team.ask(questions):
@@ -120,17 +123,15 @@ class Problem:
                 if name in joined:
                     joined[name].append(values)
                 else:
-                    sums[name] = sums.get(name, 0) + values.astype(float).reshape(self.grid.shape)
+                    sums[name] = sums.get(name, 0) + values.astype(float)
         return {name: np.concatenate(parts) for name, parts in joined.items() if parts} | sums
 
-    def kernels(self, team: "Team", medium: Medium, state: State) -> dict[str, np.ndarray]:
-        """Times, and the misfit's kernels. Data that span two shots take a first pass for the times."""
-        delays = self.delays(state)
+    def derivatives(self, team: "Team", state: State, wanted: Wanted) -> dict[str, np.ndarray]:
+        """Times, and the misfit's kernels or gradient. Data that span two shots take a first pass for the times."""
+        data, delays = self.fitted, self.delays(state)
         if self._spans_shots:
-            return self.solve(team, medium, state, self.fitted.pull(self.solve(team, medium, state)["time"] + delays))
-        return self.solve(
-            team, medium, state, self.fitted._replace(observed=self.fitted.observed - self.fitted.combine(delays))
-        )
+            return self.solve(team, state, wanted, data.pull(self.solve(team, state, "times")["time"] + delays))
+        return self.solve(team, state, wanted, data._replace(observed=data.observed - data.combine(delays)))
 
     def with_distant_events_centred(self, state: State, times: np.ndarray) -> State:
         """A teleseismic event's origin time takes up the error of its path outside the grid."""

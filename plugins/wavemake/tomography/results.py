@@ -98,7 +98,7 @@ def _model_values(problem: Problem, outcome: Outcome) -> dict[str, Any]:
     names = [SPEED_NAMES.get(name, name) for name in problem.models.names]
     history = np.empty((len(names), len(steps), *grid.shape), np.float32)
     for number, step in enumerate(steps):
-        arrays = problem.medium(step.state)[0].arrays()
+        arrays = problem.models.medium(step.state.coefficients).arrays()
         history[:, number] = [arrays[name] for name in names]
         values |= arrays if number == outcome.best else {}
     values |= {f"{name}_history": part for name, part in zip(names, history, strict=True)}

@@ -17,7 +17,7 @@ from wavemake.tomography.problem import Problem
 from wavemake.tomography.tasks import problem_of
 from wavemake.traveltime import stores
 from wavemake.traveltime.grid import Grid
-from wavemake.traveltime.medium import SPEED_NAMES, labelled_parts, medium_from
+from wavemake.traveltime.medium import SPEED_NAMES, labelled_parts, medium_from, slowness_of
 from wavemake.traveltime.parameters import SurveyFiles
 from wavemake.traveltime.survey import Survey
 
@@ -61,12 +61,13 @@ def misfit_and_gradient(
     """The `misfit` of the fitted picks, and its derivatives at each node: `by_speed`, and as the options and picks have
     it `by_s_speed`, `by_xi` and `by_eta`. The arguments are those of `invert`."""
     problem, team = _set_up(model, survey, _Options.parse(options), device)
-    state, models, grid = problem.first_state(), problem.models, problem.grid
-    medium, slopes = models.changed([np.zeros(grid.shape)] * len(models.names))
-    found = problem.kernels(team, medium, state)
+    models, grid = problem.models, problem.grid
+    found = problem.derivatives(team, problem.first_state(), "kernels")
     result = xr.Dataset({"misfit": ((), problem.fitted.misfit(found["time"]), {"units": "s2"})}, grid.coordinates)
-    for name, slope in zip(models.names, slopes, strict=True):
-        values, unit = (-found[name] * slope**2, "s3/km") if name in SPEED_NAMES else (found[name], "s2")
+    for name in models.names:
+        values, unit = found[name], "s2"
+        if name in SPEED_NAMES:
+            values, unit = -values * slowness_of(models.start.speed(name).astype(float)) ** 2, "s3/km"
         result[f"by_{SPEED_NAMES.get(name, name)}"] = grid.axes, values, {"units": unit}
     return result
 

@@ -82,6 +82,11 @@ def _require(holds: Array, fault: str) -> None:
         raise InputError(f"the anisotropy at node {describe_node(node)} {fault}")
 
 
+def slowness_of(speed: np.ndarray) -> np.ndarray:
+    """0 at walls."""
+    return np.divide(1, speed, out=np.zeros_like(speed), where=speed > 0)
+
+
 def in_km_s(speed: Array, unit: str) -> Array:
     """Refuses speeds that can only be in the other unit."""
     if unit.strip().lower() not in _PER_KM_S:

@@ -6,6 +6,7 @@ import numpy as np
 
 from wavemake.core.errors import InputError
 from wavemake.traveltime.grid import Grid
+from wavemake.traveltime.medium import slowness_of
 
 type Coordinates = Sequence[np.ndarray]
 """Monotonic positions on each axis. Along an axis with one position, values are the same everywhere."""
@@ -42,7 +43,7 @@ def linear(values: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
 def linear_in_slowness(speed: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
     """A node is a wall if the nearest given one is. Others take no part of a wall's value."""
     is_open = speed > 0
-    slowness = linear(np.divide(1, speed, out=np.zeros_like(speed), where=is_open), indices)
+    slowness = linear(slowness_of(speed), indices)
     near_open = is_open[np.ix_(*(np.rint(at).astype(int) for at in indices))]
     weight = 1 if is_open.all() else linear(is_open.astype(speed.dtype), indices)
     return np.divide(weight, slowness, out=np.zeros_like(slowness), where=near_open)

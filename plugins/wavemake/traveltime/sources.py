@@ -8,6 +8,7 @@ import numpy as np
 from wavemake.core.device import Array, to_host
 from wavemake.core.errors import InputError
 from wavemake.traveltime.grid import Grid, check_off_walls, flat_index
+from wavemake.traveltime.medium import slowness_of
 
 _BOX = np.array(list(np.ndindex(3, 3, 3))) - 1
 _ROUNDING = 1e-9
@@ -89,7 +90,7 @@ def start_from_points(
 
     speeds = near(speed) * inside
     is_open = speeds > 0
-    slowness = np.divide(1, speeds, out=np.zeros(speeds.shape), where=is_open)
+    slowness = slowness_of(speeds)
 
     def shares(at: np.ndarray) -> np.ndarray:
         z, y, x = np.maximum(1 - np.abs(np.moveaxis(at, -1, 0)[..., None] - (-1, 0, 1)), 0)
