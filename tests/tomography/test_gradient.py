@@ -48,8 +48,8 @@ def test_taylor(small, order, kinds, device):
     settings = Inversion(order=order, weights=weights, regularisation={"damping_s": 2}, **options)
     problem, evaluate = Problem(start, mixed_survey(small[2], kinds), settings), Evaluator(start, settings, device)
     team = Team(lambda questions: map(evaluate, questions), 2)
-    objective = Objective(problem, team, Replay(None), dict.fromkeys("PS", np.ones(grid.shape)))
-    first = problem.first_state()
+    first, coverage = problem.first_state(), dict.fromkeys("PS", np.ones(grid.shape))
+    objective = Objective(problem, team, Replay(None), coverage, first)
     times = problem.solve(team, first, "times")["time"]
     first = problem.with_distant_events_centred(first, times)
     problem.cap_outliers(problem.survey.picks.time - problem.paths.of_picks(times + problem.delays(first)))
@@ -62,7 +62,7 @@ def test_taylor(small, order, kinds, device):
     assert np.log(remainder[0] / remainder[1]) / np.log(4) > 1.8
 
     problem.settings = settings.model_copy(update={"regularisation": Regularisation()})  # damping follows the misfit
-    objective = Objective(problem, team, Replay(None), dict.fromkeys("PS", np.ones(grid.shape)))
+    objective = Objective(problem, team, Replay(None), coverage, first)
     above, below = (objective(objective.moved(state, h * direction))[0] for h in (1e-6, -1e-6))
     assert (above - below) / 2e-6 == pytest.approx(objective(state)[1] @ direction, rel=1e-4)
 
@@ -101,6 +101,15 @@ def test_a_ramp_enters_the_misfit_and_its_gradient_alike(excess, start, width, a
         assert data.pull(np.array([excess])) == pytest.approx(
             3 * excess * np.interp(abs(excess), [start, start + width], [1, above])
         )
+
+
+def test_a_capped_residual_pulls_no_harder():
+    first, times = np.arange(3), np.array([0.25, -4.0, 4.0])
+    ramps, caps = np.array([(0, 1, 1, 1), (1, 3, 1, 0.5), (0, 1, 1, 1)]), np.array([0.5, np.inf, np.inf])
+    data = Data(first, np.full(3, -1), np.zeros(3), np.full(3, 2.0), np.array([0, 0, 1]), ramps, caps)
+    np.testing.assert_allclose(data.pull(times), [0.5, -1, 4])
+    np.testing.assert_allclose(data.weights_at(times), [2, 0.25, 1])
+    np.testing.assert_allclose(data.costs(times)[:2], [0.0625, 3.75])
 
 
 def test_weights_multiply():

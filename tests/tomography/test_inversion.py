@@ -43,6 +43,14 @@ def test_displaced_events_return(small, device):
     np.testing.assert_array_equal(result["speed"], true["speed"].astype(np.float32))
 
 
+def test_an_origin_time_that_is_a_minute_early_is_no_blunder(small, device):
+    _, true, survey = small
+    times = survey.picks.time + np.random.default_rng(0).normal(0, 0.03, 540) + 60 * (survey.picks.event == 7)
+    result = relocate(true, with_times(displaced(survey, 2), times), device=device)
+    assert result["origin_shift"][7].item() == pytest.approx(60, abs=0.3)
+    assert np.linalg.norm(errors_km(result, survey)[7]) < 2
+
+
 def test_differences_relocate_too(small, device):
     _, true, survey = small
     picks, times = survey.picks, survey.picks.time.reshape(60, 9)
@@ -79,12 +87,56 @@ def test_events_without_data_or_at_the_edge_are_flagged(small, device):
     assert result["origin_shift"][0] == 0 and np.isnan(result["depth_deviation"][0]) and result.sizes["event"] == 60
 
 
-def test_a_bad_clock_goes_into_its_station_term(small, device):
+@pytest.mark.parametrize("late", [2, 30])
+def test_a_bad_clock_goes_into_its_station_term(small, late, device):
     start, _, survey = small
-    result = invert(start, with_times(survey, survey.picks.time + 2 * (survey.picks.station == 4)), device=device)
+    result = invert(start, with_times(survey, survey.picks.time + late * (survey.picks.station == 4)), device=device)
     terms = result["station_term"].sel(phase="P").values
-    assert terms[4] - np.delete(terms, 4).mean() == pytest.approx(2, abs=0.15)
+    assert terms[4] - np.delete(terms, 4).mean() == pytest.approx(late, abs=0.15)
     assert abs(result["speed"] / start["speed"] - 1).max() < 0.08
+
+
+def test_picks_that_are_a_minute_late_spoil_neither_model_nor_events(small, device):
+    start, _, survey = small
+    times = survey.picks.time + np.random.default_rng(0).normal(0, 0.03, 540)
+    clean, spoilt = (
+        invert(start, with_times(displaced(survey, 1), picks), iterations=5, relocation=True, device=device)
+        for picks in (times, times + 60 * np.isin(np.arange(540), [100, 400]))
+    )
+    np.testing.assert_allclose(spoilt["speed"], clean["speed"], rtol=0.02)
+    np.testing.assert_allclose(spoilt["event_depth"], clean["event_depth"], atol=1)
+    np.testing.assert_allclose(spoilt["residual"][[100, 400]], 60, atol=0.3)
+
+
+def test_only_the_ratios_of_weights_matter(small, device):
+    start, _, survey = small
+    plain, heavy = (
+        invert(start, survey, iterations=2, weights={"absolute": {"weight": weight}}, device=device)
+        for weight in (1, 1024)
+    )
+    for name in "speed", "coverage", "station_term":
+        np.testing.assert_allclose(heavy[name], plain[name], rtol=1e-6, atol=1e-9)
+
+
+def test_noisy_picks_are_damped_more(small, device):
+    start, _, survey = small
+    noisy = with_times(survey, survey.picks.time + np.random.default_rng(0).normal(0, 0.5, 540))
+    automatic, fixed = (
+        abs(invert(start, noisy, iterations=8, regularisation=given, device=device)["speed"] / start["speed"] - 1).max()
+        for given in ({}, {"damping_s": 2})
+    )
+    assert automatic < 0.05 < fixed
+
+
+def test_coverage_is_that_of_the_result(small, device):
+    start, _, survey = small
+    result = invert(start, displaced(survey, 4), iterations=1, relocation=True, device=device)
+    events = Points(survey.events.names, np.stack([result[f"event_{axis}"] for axis in start["speed"].dims], axis=1))
+    # With exact picks there is nothing to change.
+    times = arrival_times(result[["speed"]], events.positions, survey.stations.positions, order=2, device=device)
+    exact = with_times(replace(survey, events=events), times["time"].values.ravel())
+    again = invert(result[["speed"]], exact, iterations=1, device=device)
+    np.testing.assert_allclose(result["coverage"], again["coverage"], atol=0.05)
 
 
 def test_bounds_hold(small, device):

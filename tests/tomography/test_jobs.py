@@ -67,6 +67,7 @@ def test_a_killed_run_resumes_and_a_finished_one_continues(job, tmp_path, evalua
     resumed, rest = run("parts", 7)
     assert rest == cost - 9
     xr.testing.assert_equal(resumed, whole)
+    assert not list((tmp_path / "parts").rglob("*.npy"))  # what was posted for the workers
     longer, extra = run("parts", 8)
     assert 0 < extra < cost / 2
     np.testing.assert_array_equal(longer["speed_history"][:8], whole["speed_history"])

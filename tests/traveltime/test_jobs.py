@@ -7,7 +7,7 @@ import pytest
 from wavemake.core.errors import InputError
 from wavemake.core.outputs import export, plot
 from wavemake.core.project import run_job
-from wavemake.traveltime import first_arrivals, sinusoid
+from wavemake.traveltime import first_arrivals, load_model, sinusoid
 
 SHOT = {"shot": {"seeds": [{"x": 1, "y": 2, "z": 3}]}}
 
@@ -44,6 +44,16 @@ def test_faults_are_found_before_any_store_is_made(tmp_path, shape, value, messa
     with pytest.raises(InputError, match=message):
         run_job("traveltime", job, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("left_out", [0, 1])
+def test_ground_from_a_lattice_or_from_scattered_points(tmp_path, left_out):
+    points = [(y, x) for y in (9, 4, 0) for x in (0, 1, 7, 12)]
+    del points[5 : 5 + left_out]
+    (tmp_path / "ground.csv").write_text("y_km,x_km,z_km\n" + "".join(f"{y},{x},{y / 2 + x / 4}\n" for y, x in points))
+    grid = {"z_km": [0.1, 9.1, 10], "y_km": [0, 9, 10], "x_km": [0, 12, 7]}
+    model = load_model(constant_km_s=4, grid=grid, topography_file=tmp_path / "ground.csv")
+    np.testing.assert_array_equal(model["speed"] == 0, model["z"] + 1 < model["y"] / 2 + model["x"] / 4)
 
 
 @pytest.fixture

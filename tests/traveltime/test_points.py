@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from benchmarks.seismic_cases import c1
 from wavemake.core.errors import InputError
 from wavemake.traveltime import arrival_times, first_arrivals, ray_paths, travel_times
+from wavemake.traveltime.profiles import built_in
+from wavemake.traveltime.teleseismic import Mantle
 
 
 def uniform(shape=(9, 12, 14), axes=("z", "y", "x"), ranges=((0, 8), (0, 11), (0, 13)), **values):
@@ -137,6 +139,21 @@ def test_rays_reach_the_source_through_a_maze_and_noise(device):
         np.testing.assert_allclose(points[:, 0], [(0, 17.3, 20.2)] * 3, atol=1e-5)
         assert np.linalg.norm(np.diff(points, axis=1), axis=-1).max() < 1.5
         assert (speed[*np.rint(points).astype(int).T] > 0).mean() > 0.98
+
+
+def test_a_ray_that_does_not_exist_is_nan(device):
+    speed = np.ones((1, 5, 9))
+    speed[..., 5] = 0
+    rays = ray_paths(speed, (0, 2, 0.5), [(0, 2, 3.5), (0, 2, 8), (0, 2, 0.5)], device=device)["x"].values
+    np.testing.assert_allclose(rays[0], np.linspace(0.5, 3.5, rays.shape[1]), atol=1e-6)
+    assert np.isnan(rays[1]).all() and (rays[2] == 0.5).all()
+
+
+@pytest.mark.parametrize(("source", "arcs"), [(0, (0, 25)), (100, (3, 30)), (600, (1, 12)), (33, (90, 110))])
+def test_distant_times_do_not_depend_on_which_others_are_asked_for(source, arcs):
+    mantle, depths, arcs = Mantle(built_in("ak135"), "P"), np.array([0, 35, 400.0]), np.linspace(*arcs, 12)
+    alone = [[mantle.times(source, np.array([z]), np.array([arc])).item() for arc in arcs] for z in depths]
+    np.testing.assert_allclose(mantle.times(source, depths, arcs), alone, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Tasks whose work is a loop, in which each round depends on the last."""
 
 import shutil
+import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import WavemakeError
@@ -24,6 +27,33 @@ class Team:
     """Has `compute` run on the workers with each of these as a shard's note, and gives the results in order."""
     size: int
     """How many it can work on at once."""
+    post: Callable[[Values], Values] = dict
+    """The same arrays, read-only, in a form that costs nothing to put in a note. It is for those that seldom change."""
+
+
+@dataclass(frozen=True)
+class _Posted(Mapping[str, np.ndarray]):
+    folder: Path
+    names: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.names:
+            raise KeyError(name)
+        return np.asarray(np.load(self.folder / f"{self.names.index(name)}.npy", mmap_mode="r"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def _post(board: Path, arrays: Values) -> Values:
+    board.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=board)).absolute()
+    for number, values in enumerate(arrays.values()):
+        np.save(folder / f"{number}.npy", values)
+    return _Posted(folder, tuple(arrays))
 
 
 class IterativeTask(Task):
@@ -59,4 +89,8 @@ def run_loop(
             for future in futures:
                 future.cancel()
 
-    return task.iterate(plan, Team(ask, slots), memory)
+    board = memory.with_name("posted")  # what a killed run left there has just gone with the outdated
+    try:
+        return task.iterate(plan, Team(ask, slots, partial(_post, board)), memory)
+    finally:
+        shutil.rmtree(board, ignore_errors=True)

@@ -1,6 +1,6 @@
 """A worker's part: times, and the kernels summed over its sources."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,26 +9,13 @@ from wavemake.core.errors import InputError
 from wavemake.tomography.misfit import Data
 from wavemake.tomography.models import Models
 from wavemake.tomography.parameters import Inversion
+from wavemake.tomography.question import Question, Wanted
 from wavemake.traveltime.medium import Medium
-from wavemake.traveltime.paths import Work
 from wavemake.traveltime.profiles import earth_of
 from wavemake.traveltime.shots import Engine, Purpose
 from wavemake.traveltime.sizing import ADJOINT_ARRAYS, require_room
 
-type Wanted = Literal["times", "slopes", "kernels", "gradient"]
-"""Beside `time`: nothing; `slope` at each target; kernels by slowness (`P`, `S`), `xi` and `eta` at each node; or the
-same by the coefficients."""
 _PURPOSES: dict[Wanted, Purpose] = {"times": "once", "slopes": "again", "kernels": "adjoint", "gradient": "adjoint"}
-
-
-class Question(NamedTuple):
-    wanted: Wanted
-    phases: list[str]
-    model: np.ndarray | Medium
-    """Coefficients take far less to send than the medium that they give."""
-    work: Work
-    pull: np.ndarray | Data | None
-    """For derivatives: the misfit's by each time; or data that give it, none spanning two shots."""
 
 
 class _Model(NamedTuple):
@@ -49,12 +36,13 @@ class Evaluator:
         self._latest: _Model | None = None
 
     def __call__(self, question: Question) -> dict[str, np.ndarray]:
-        if isinstance(question.model, Medium):
-            return _solve(self._first.with_medium(question.model), question)
+        if question.medium:
+            return _solve(self._first.with_medium(question.medium), question)
         self._models = models = self._models or Models(self._first.medium, question.phases, self._settings)
-        if (model := self._latest) is None or not np.array_equal(model.coefficients, question.model):
-            medium, slopes = models.linearised(question.model)
-            self._latest = model = _Model(question.model, self._first.with_medium(medium), slopes)
+        coefficients = question.state.coefficients
+        if (model := self._latest) is None or not np.array_equal(model.coefficients, coefficients):
+            medium, slopes = models.linearised(coefficients)
+            self._latest = model = _Model(coefficients, self._first.with_medium(medium), slopes)
         found = _solve(model.engine, question)
         for name in found.keys() & {*models.phases, "xi", "eta"}:
             kernel = found.pop(name)
@@ -68,7 +56,7 @@ class Evaluator:
 def _solve(engine: Engine, question: Question) -> dict[str, np.ndarray]:
     from wavemake.traveltime.adjoint import gradient
 
-    work, pull = question.work, question.pull
+    work, pull = question.work(), question.own_pull()
     found: dict[str, np.ndarray] = {"time": np.empty(len(work.targets))}
     if question.wanted == "slopes":
         found["slope"] = np.empty(work.targets.shape, np.float32)

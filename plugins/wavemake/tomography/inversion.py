@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wavemake.core.errors import InputError
-from wavemake.tomography.evaluation import Wanted
 from wavemake.tomography.misfit import FITTED, TEST, VALIDATION
 from wavemake.tomography.objective import Objective
-from wavemake.tomography.problem import Problem, State
+from wavemake.tomography.problem import Problem
+from wavemake.tomography.question import Wanted
 from wavemake.tomography.relocation import Located, Locator
 from wavemake.tomography.replay import Arrays, Replay
+from wavemake.tomography.state import State
 
 if TYPE_CHECKING:
     from wavemake.core.iterative import Team
@@ -65,7 +66,7 @@ class Run:
         if settings.iterations:
             if settings.station_terms:
                 self._state = problem.with_clocks_set(self._state, first["time"])
-            objective = Objective(problem, self._team, self._replay, first)
+            objective = Objective(problem, self._team, self._replay, first, self._state)
             every = settings.relocation.every if settings.relocation else settings.iterations
             while (done := len(outcome.steps) - 1) < settings.iterations and not self._is_overfitting():
                 self._descend(objective, min(every, settings.iterations - done))

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wavemake.tomography.problem import Problem, State
+from wavemake.tomography.problem import Problem
 from wavemake.tomography.replay import Arrays, Replay
+from wavemake.tomography.state import State
 from wavemake.traveltime.medium import slowness_of
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 # As a part of the mean: lifts the curvature of unknowns that few rays see, so that they are not thrown about.
 _WATER_LEVEL = 0.3
 _STATION_DAMPING = 0.1
-"""As a part of one pick that asks for no delay."""
+"""As a part of one pick that asks for no change."""
 # The default damping is that of a coarse node that is good to 5%, against picks that are good to the residuals' RMS.
 # Picks can be fitted better than they are known, so the RMS is taken to have a floor.
 _LIKELY_CHANGE = 0.05
@@ -28,7 +29,8 @@ class Objective:
     Its variables are the coefficients, station terms, and teleseismic origin times.
     """
 
-    def __init__(self, problem: Problem, team: "Team", replay: Replay, coverage: Arrays) -> None:
+    def __init__(self, problem: Problem, team: "Team", replay: Replay, coverage: Arrays, first: State) -> None:
+        self._first_terms = first.station_terms
         self._problem, self._team, self._replay = problem, team, replay
         given, models, weights = problem.settings.regularisation.damping_s, problem.models, problem.path_weights()
         self._damping = (_RMS_FLOOR_S / _LIKELY_CHANGE if given is None else given) ** 2 / problem.basis.sets
@@ -63,15 +65,14 @@ class Objective:
     def __call__(self, state: State) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, its gradient by the step of `moved`, and the paths' times."""
         problem = self._problem
-        found = self._replay.recall(
-            "gradient", state.arrays(), lambda: problem.derivatives(self._team, state, "gradient")
-        )
+        found = self._replay.recall("gradient", state.arrays(), lambda: problem.solve(self._team, state, "gradient"))
         delayed = found["time"] + problem.delays(state)
         misfit, squares = problem.fitted.misfit(delayed) / problem.mean_weight, np.sum(state.coefficients**2)
         damping = self._damping + self._damping_by_misfit * misfit
         by_misfit = (1 + self._damping_by_misfit * squares / 2) / problem.mean_weight
         by_station, by_event = self._by_delay(by_misfit * problem.fitted.pull(delayed))
         by_model = by_misfit * np.array([found[name] for name in problem.models.names]) + damping * state.coefficients
-        gradient = [by_model.ravel(), (by_station + _STATION_DAMPING * state.station_terms).ravel(), by_event]
-        penalty = damping * squares + _STATION_DAMPING * np.sum(state.station_terms**2)
+        terms = state.station_terms - self._first_terms
+        gradient = [by_model.ravel(), (by_station + _STATION_DAMPING * terms).ravel(), by_event]
+        penalty = damping * squares + _STATION_DAMPING * np.sum(terms**2)
         return misfit + penalty / 2, np.concatenate(gradient) * self.scale, found["time"]

@@ -1,16 +1,17 @@
 """An inversion's data and unknowns, and evaluating them on the workers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wavemake.core.errors import InputError, about
-from wavemake.tomography.evaluation import Question, Wanted
-from wavemake.tomography.misfit import ABSOLUTE, FITTED, VALIDATION, Data, data_of, pick_roles, pick_weights
+from wavemake.tomography.misfit import ABSOLUTE, FITTED, VALIDATION, data_of, pick_roles, pick_weights
 from wavemake.tomography.models import Models
 from wavemake.tomography.parameters import Inversion
+from wavemake.tomography.question import Posted, Question, Wanted
+from wavemake.tomography.state import State
 from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.paths import check_in_the_open, plan_paths
 from wavemake.traveltime.profiles import earth_of
@@ -21,20 +22,6 @@ if TYPE_CHECKING:
 
 _CAP_IN_MEDIANS = 3
 _LEAST_CAP_S = 0.5
-
-
-@dataclass(frozen=True)
-class State:
-    coefficients: np.ndarray
-    """(field, set, z, y, x)."""
-    station_terms: np.ndarray
-    """(station, phase)."""
-    origin_shifts: np.ndarray
-    hypocentres: np.ndarray
-    """Fractional indices."""
-
-    def arrays(self) -> list[np.ndarray]:
-        return [self.coefficients, self.station_terms, self.origin_shifts, self.hypocentres]
 
 
 class Problem:
@@ -61,6 +48,7 @@ class Problem:
         self.distant = ~self.grid.contains(survey.events.positions)
         self.term = 2 * self.paths.station + self.paths.phase
         """Each path's place among the flattened station terms."""
+        self._posted: dict[str, Posted] = {}
         self.observe(survey)
         self.mean_weight = float(self.fitted.weight.mean())
         shot = np.repeat(np.arange(len(self.paths.work.shots)), np.diff(self.paths.work.bounds))
@@ -70,6 +58,7 @@ class Problem:
     def observe(self, survey: Survey) -> None:
         """Take the picks' times from this survey."""
         self.survey = survey
+        self._posted.pop("data", None)
         self.fitted, self.validation = (
             data_of(survey, self.paths, self.weight, self.roles == role, self.settings.weights)
             for role in (FITTED, VALIDATION)
@@ -79,6 +68,7 @@ class Problem:
         """From the picks' residuals at the start, so that the misfit is one function throughout."""
         cap = max(_CAP_IN_MEDIANS * float(np.median(np.abs(residuals[self.roles == FITTED]))), _LEAST_CAP_S)
         caps = np.array([np.inf if part.residual_ramp_s else cap for _, part in self.settings.weights])
+        self._posted.pop("data", None)
         self.fitted, self.validation = self.fitted._replace(caps=caps), self.validation._replace(caps=caps)
 
     def path_weights(self) -> np.ndarray:
@@ -96,26 +86,28 @@ class Problem:
 
     def delays(self, state: State) -> np.ndarray:
         """What is added to each path's time."""
-        return state.station_terms.take(self.term) + state.origin_shifts[self.paths.event]
+        return state.delays(self.term, self.paths.event)
 
     def solve(
-        self,
-        team: "Team",
-        state: State,
-        wanted: Wanted,
-        pull: Data | np.ndarray | None = None,
-        of: Medium | None = None,
+        self, team: "Team", state: State, wanted: Wanted, pull: np.ndarray | None = None, of: Medium | None = None
     ) -> dict[str, np.ndarray]:
-        """The workers' answers for all shots, in the state's model or the one `of`."""
-        paths, model = self.paths, of or state.coefficients
-        targets = state.hypocentres.take(paths.event, axis=0)
-        targets[~paths.from_station] = paths.work.targets[~paths.from_station]
-        work, questions = paths.work._replace(targets=targets), []
+        """The workers' answers for all shots, in the state's model or the one `of`.
+
+        Derivatives are those of sum(pull × time), or else of the misfit.
+        """
+        paths, work, data = self.paths, self.paths.work, None
+        if pull is None and wanted in ("kernels", "gradient"):
+            if self._spans_shots:  # which takes a first pass for the times
+                pull = self.fitted.pull(self.solve(team, state, "times")["time"] + self.delays(state))
+            else:
+                data = self._post(team, "data", self.fitted._asdict())
+        columns = {"event": paths.event, "term": self.term, "from_station": paths.from_station, "target": work.targets}
+        posted, questions = self._post(team, "paths", columns), []
         cuts = np.linspace(0, len(work.shots), min(team.size, len(work.shots)) + 1).astype(int)
         for first, stop in pairwise(cuts):
-            rows = slice(work.bounds[first], work.bounds[stop])
-            part = pull.among(rows) if isinstance(pull, Data) else None if pull is None else pull[rows]
-            questions.append(Question(wanted, self.models.phases, model, work.part(first, stop), part))
+            shots, bounds = work.shots[first:stop], work.bounds[first : stop + 1]
+            own = data if pull is None else pull[bounds[0] : bounds[-1]]
+            questions.append(Question(wanted, self.models.phases, state, of, shots, bounds, posted, own))
         joined: dict[str, list[np.ndarray]] = {"time": [], "slope": []}
         sums: dict[str, np.ndarray] = {}
         for answer in team.ask(questions):
@@ -126,26 +118,24 @@ class Problem:
                     sums[name] = sums.get(name, 0) + values.astype(float)
         return {name: np.concatenate(parts) for name, parts in joined.items() if parts} | sums
 
-    def derivatives(self, team: "Team", state: State, wanted: Wanted) -> dict[str, np.ndarray]:
-        """Times, and the misfit's kernels or gradient. Data that span two shots take a first pass for the times."""
-        data, delays = self.fitted, self.delays(state)
-        if self._spans_shots:
-            return self.solve(team, state, wanted, data.pull(self.solve(team, state, "times")["time"] + delays))
-        return self.solve(team, state, wanted, data._replace(observed=data.observed - data.combine(delays)))
+    def _post(self, team: "Team", name: str, arrays: Posted) -> Posted:
+        if name not in self._posted:
+            self._posted[name] = team.post(arrays)
+        return self._posted[name]
 
     def with_distant_events_centred(self, state: State, times: np.ndarray) -> State:
         """A teleseismic event's origin time takes up the error of its path outside the grid."""
         if not self.distant.any():
             return state
-        late = self._median_residuals(state, times, self.paths.event, len(self.distant))
+        late = self.median_residuals(state, times, self.paths.event, len(self.distant))
         return replace(state, origin_shifts=state.origin_shifts + late * self.distant)
 
     def with_clocks_set(self, state: State, times: np.ndarray) -> State:
         """A station with mostly outliers starts from their median. Capped pulls would take long to get there."""
-        late = self._median_residuals(state, times, self.term, state.station_terms.size).reshape(-1, 2)
+        late = self.median_residuals(state, times, self.term, state.station_terms.size).reshape(-1, 2)
         return replace(state, station_terms=state.station_terms + late * (np.abs(late) > self.fitted.caps[ABSOLUTE]))
 
-    def _median_residuals(self, state: State, times: np.ndarray, group_of_path: np.ndarray, groups: int) -> np.ndarray:
+    def median_residuals(self, state: State, times: np.ndarray, group_of_path: np.ndarray, groups: int) -> np.ndarray:
         """Of the absolute times; 0 for a group that has none."""
         import pandas as pd
 

@@ -6,9 +6,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from wavemake.tomography.misfit import COMMON_RECEIVER
+from wavemake.tomography.misfit import ABSOLUTE, COMMON_RECEIVER
 from wavemake.tomography.parameters import Relocation
-from wavemake.tomography.problem import Problem, State
+from wavemake.tomography.problem import Problem
+from wavemake.tomography.state import State
 from wavemake.traveltime.paths import differences
 
 FLAGS = ("relocated", "too few picks", "held at an edge", "teleseismic", "not settled")
@@ -21,6 +22,7 @@ _EVENTS_TO_LEARN_FROM = 50
 _TIGHTEST = 10
 _TAIL_FREEDOM = 4
 _CAP_IN_DEVIATIONS = 2.5
+_BLUNDER_IN_CAPS = 10
 
 type Reader = Callable[[State], tuple[np.ndarray, np.ndarray]]
 """Each path's time, and its gradient at the event as (axis, path)."""
@@ -78,6 +80,15 @@ class Locator:
         with np.errstate(invalid="ignore"):
             of_data = self._sum(self._data.costs(self._excess(state, times))[self._datum])
         return of_data + variance / 2 * (self._departure(state) ** 2 * self._prior).sum(axis=1)
+
+    def _leave_out_blunders(self, state: State, times: np.ndarray) -> None:
+        """Times far from the rest of their event's. At the nearest station, even a capped pull would set the depth."""
+        data, excess = self._problem.fitted, self._excess(state, times)
+        is_far = (data.kind == ABSOLUTE) & (np.abs(excess) > (limit := _BLUNDER_IN_CAPS * data.caps[ABSOLUTE]))
+        if is_far.any():
+            late = self._problem.median_residuals(state, times, self._event, len(self._catalogue))
+            is_far &= np.abs(excess + late[self._event[data.first]]) > limit
+        self._data = self._data._replace(weight=np.where(is_far, 0, data.weight))
 
     def _variance(self, state: State, times: np.ndarray) -> float:
         """Of a pick with weight 1. The caps close in on it, as an event has too few picks to outvote a strong pull."""
@@ -150,6 +161,7 @@ class Locator:
     def locate(self, state: State, read: Reader, passes: int) -> tuple[State, np.ndarray, Located]:
         """The new state, its times, and how well the events are known."""
         (times, slopes), reach = read(state), np.full(len(self._catalogue), _FIRST_REACH_KM)
+        self._leave_out_blunders(state, times)
         variance = self._variance(state, times)
         for _ in range(passes):
             trial = self._proposal(state, times, slopes, variance, reach)

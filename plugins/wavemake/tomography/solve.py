@@ -62,7 +62,7 @@ def misfit_and_gradient(
     it `by_s_speed`, `by_xi` and `by_eta`. The arguments are those of `invert`."""
     problem, team = _set_up(model, survey, _Options.parse(options), device)
     models, grid = problem.models, problem.grid
-    found = problem.derivatives(team, problem.first_state(), "kernels")
+    found = problem.solve(team, problem.first_state(), "kernels")
     result = xr.Dataset({"misfit": ((), problem.fitted.misfit(found["time"]), {"units": "s2"})}, grid.coordinates)
     for name in models.names:
         values, unit = found[name], "s2"
