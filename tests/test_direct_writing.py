@@ -1,40 +1,59 @@
 """Files written past zarr-python are ordinary Zarr."""
 
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
 import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from wavemake.core.device import host_buffer
-from wavemake.core.store import direct
-from wavemake.core.store.arrays import create_array, write_region
+from wavemake.core.store import arrays, direct
 from wavemake.core.task import Variable
 
 
-def write(folder, values, split, chunk_bytes):
-    variable = Variable(("frame", "module", "pixel"), "float32", "1", "", compress=False, chunk_bytes=chunk_bytes)
-    array = create_array(folder, "a", variable, values.shape, {"frame": split, "module": 1})
-    for start in range(0, len(values), split):
-        for module in range(values.shape[1]):
-            region = {"frame": slice(start, min(start + split, len(values))), "module": slice(module, module + 1)}
-            part = host_buffer(values[*region.values()].shape, np.float32, "cpu")
-            part[:] = values[*region.values()]
-            write_region(folder, array, region, part)
+def write(folder, values, split, **options):
+    variable = Variable(("frame", "module", "pixel"), values.dtype.name, "1", "", **options)
+    array = arrays.create_array(folder, "a", variable, values.shape, {"frame": split, "module": 1})
+    writer = arrays.ArrayWriter(folder, array)
+    with mock.patch.object(zarr.Array, "__setitem__", side_effect=AssertionError):
+        for start in range(0, len(values), split):
+            for module in range(values.shape[1]):
+                region = {"frame": slice(start, min(start + split, len(values))), "module": slice(module, module + 1)}
+                part = host_buffer(values[*region.values()].shape, values.dtype, "cpu")
+                part[:] = values[*region.values()]
+                writer.write(region, part)
     return {path.name: path.read_bytes() for path in (folder / "a").iterdir()}
 
 
 @pytest.mark.parametrize("chunk_bytes", [2**20, 2**23])
 def test_they_read_back_with_and_without_direct_io_and_show_damage(tmp_path, monkeypatch, chunk_bytes):
-    values, calls, write_file = np.random.default_rng(0).random((7, 2, 2**18), np.float32), [], direct.write_file
-    monkeypatch.setattr(direct, "write_file", lambda *args, **kwargs: (calls.append(1), write_file(*args, **kwargs)))
-    files = write(tmp_path / "direct", values, 3, chunk_bytes)
-    assert len(calls) == 4  # the last, short files go through zarr-python
+    values = np.random.default_rng(0).random((7, 2, 2**18), np.float32)
+    files = write(tmp_path / "direct", values, 3, compress=False, chunk_bytes=chunk_bytes)
     monkeypatch.delattr(os, "O_DIRECT", raising=False)
-    assert write(tmp_path / "buffered", values, 3, chunk_bytes) == files
+    assert write(tmp_path / "buffered", values, 3, compress=False, chunk_bytes=chunk_bytes) == files
     array = zarr.open_array(tmp_path / "direct" / "a")
     np.testing.assert_array_equal(array[:], values)
     np.testing.assert_array_equal(array[4, 1], values[4, 1])
     (tmp_path / "direct" / "a" / "c.1.1.0").write_bytes(b"oops" + files["c.1.1.0"][4:])
     with pytest.raises(ValueError, match="checksum"):
         array[3, 1]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    shape=st.tuples(st.integers(1, 9), st.integers(1, 2), st.sampled_from([1, 777, 1023, 1024, 3 * direct.PAGE - 1])),
+    split=st.integers(1, 5),
+    dtype=st.sampled_from(["float16", "float32", "float64", "int32", "uint8", "bool"]),
+    compress=st.booleans(),
+    chunk_bytes=st.sampled_from([3000, direct.PAGE, 20_000, 2**20]),
+)
+def test_any_layout_reads_back(tmp_path_factory, shape, split, dtype, compress, chunk_bytes):
+    values, folder = np.random.default_rng(0).poisson(1.0, shape).astype(dtype), tmp_path_factory.mktemp("store")
+    with mock.patch.object(arrays, "_LARGE_CHUNK_BYTES", 1):
+        write(folder, values, split, compress=compress, chunk_bytes=chunk_bytes)
+    array = zarr.open_array(folder / "a").with_config({"read_missing_chunks": False})
+    np.testing.assert_array_equal(array[:], values)
+    np.testing.assert_array_equal(array[-1, 0, -1], values[-1, 0, -1])

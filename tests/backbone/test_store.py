@@ -183,7 +183,7 @@ def test_a_stop_at_any_step_of_the_driver_leaves_the_old_store_or_the_new(tmp_pa
         steps = itertools.count()
         with monkeypatch.context() as patch:
             patch.setattr(writer, "flush", stopping(writer.flush))
-            patch.setattr(writer, "write_region", stopping(writer.write_region))
+            patch.setattr(writer.ArrayWriter, "write", stopping(writer.ArrayWriter.write))
             patch.setattr(Path, "rename", stopping(Path.rename))
             try:
                 run_task(task, path)

@@ -3,8 +3,8 @@
 import gc
 import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,12 +34,10 @@ class Assignment:
 
 def run_shard(assignment: Assignment, number: int, region: Region, note: Any) -> tuple[float, float]:
     """Returns the seconds spent computing and writing."""
-    task, writer = assignment.task, assignment.writer(number, region)
+    writer = assignment.writer(number, region)
     if writer.is_done():
         return 0.0, 0.0
-    on_cpu = not task.accelerated or (task.io_bound and assignment.device == "auto")
-    device = "cpu" if on_cpu else resolve_device(assignment.device)
-    with _computing if device == "gpu" and not task.io_bound else nullcontext():
+    with _claim_device(assignment) as device:
         start = time.perf_counter()
         values = _compute(assignment, device, lambda prepared: Shard(region, device, prepared, note, writer.write))
     computed = time.perf_counter()
@@ -49,9 +47,17 @@ def run_shard(assignment: Assignment, number: int, region: Region, note: Any) ->
 
 def answer(assignment: Assignment, note: Any) -> Values:
     """One piece of a round of an iterative task. It writes nothing."""
-    device = resolve_device(assignment.device) if assignment.task.accelerated else "cpu"
-    with _computing if device == "gpu" else nullcontext():
+    with _claim_device(assignment) as device:
         return _compute(assignment, device, lambda prepared: Shard({}, device, prepared, note, lambda *_: None))
+
+
+@contextmanager
+def _claim_device(assignment: Assignment) -> Iterator[Device]:
+    task = assignment.task
+    on_cpu = not task.accelerated or (task.io_bound and assignment.device == "auto")
+    device = "cpu" if on_cpu else resolve_device(assignment.device)
+    with _computing if device == "gpu" and not task.io_bound else nullcontext():
+        yield device
 
 
 def _compute(assignment: Assignment, device: Device, shard: Callable[[Any], Shard]) -> Values:

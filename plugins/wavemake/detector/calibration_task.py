@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -17,6 +18,7 @@ from wavemake.detector.constant_files import FileConstant, find_constants, provi
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import ConstantsSource, Selection, Simulation
 from wavemake.detector.runs.index import FrameList, RunIndex, index_run
+from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.simulation import SimulatedDetector
 
 _log = logging.getLogger("wavemake")
@@ -186,10 +188,11 @@ class Calibrate(Task):
         for stage, frames in enumerate(darks):
             sums = DarkAccumulator(model, stage, cells, shape, shard.device)
             wanted = np.flatnonzero((frames.cell >= cells.start) & (frames.cell < cells.stop))
-            for start in range(0, wanted.size, step):
-                chosen = wanted[start : start + step]
-                frames.read(chosen, buffer)
-                sums.add(buffer[: chosen.size], frames.cell[chosen], self.zero_is_256)
+            with closing(RowReader()) as reader:
+                for start in range(0, wanted.size, step):
+                    chosen = wanted[start : start + step]
+                    frames.read(reader, chosen, buffer)
+                    sums.add(buffer[: chosen.size], frames.cell[chosen], self.zero_is_256)
             statistics.append(sums.statistics())
         return dark_constants(statistics, self.constants.limits)
 

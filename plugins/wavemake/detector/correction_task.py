@@ -5,6 +5,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -24,6 +25,7 @@ from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_variance, merge
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import Run, Selection
 from wavemake.detector.runs.index import MISSING, RunIndex, index_run
+from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.seams import SPREAD_SHAPE
 
 _log = logging.getLogger("wavemake")
@@ -124,7 +126,8 @@ class CorrectRun(Task, Processing):
             SPREAD_SHAPE if options.seams else index.frame_shape,
         )
         frames, frame_bytes = index.train.size, 4 * height * width
-        piece = max(min(self.frames_per_chunk or _PIECE_BYTES // frame_bytes, frames), 1)
+        per_file = max(min(self.frames_per_chunk or _PIECE_BYTES // frame_bytes, frames), 1)
+        piece = per_file * max(min(_PIECE_BYTES // frame_bytes, frames) // per_file, 1)
         pieces = max(
             -(-_DATA_PER_CONSTANTS * constant_bytes // (piece * frame_bytes)),
             4 * _PIECE_BYTES // (piece * frame_bytes),
@@ -150,7 +153,7 @@ class CorrectRun(Task, Processing):
                 dtype=options.dtype,
                 compress=whole or bool(options.photon),
                 missing=int(options.fill_value) if whole and options.fill is None else None,
-                chunk_bytes=piece * frame_bytes if self.frames_per_chunk else chosen["data"].chunk_bytes,
+                chunk_bytes=per_file * frame_bytes if self.frames_per_chunk else chosen["data"].chunk_bytes,
             )
         missing = [module for module in range(model.modules) if module not in index.modules and not self.select.modules]
         for reason, count in index.dropped.items():
@@ -168,7 +171,7 @@ class CorrectRun(Task, Processing):
             {"module": 1, "frame": piece * pieces},
             {"train": index.train, "pulse": index.pulse, "cell": index.cell, "module": index.modules},
             attrs,
-            piece={"frame": piece},
+            piece={"frame": per_file},
             note_for=lambda region: (
                 index.modules[region["module"].start],
                 index.frames_of(region["module"].start, region["frame"]),
@@ -196,7 +199,8 @@ class CorrectRun(Task, Processing):
         if stream is None or stream.module != module:
             del stream  # before the next module's constants are loaded
             stream = ModuleStream(self, module, shape, piece, shard.device)
-        values = stream.correct(frames, shard)
+        with closing(RowReader()) as reader:
+            values = stream.correct(frames, reader, shard)
         shard.prepared.append(stream)
         return values
 

@@ -31,7 +31,8 @@ def load_constants(
     stages, pixels = _stages_used(model, constants, options), height * width
     staged = len(stages) > 1
     layouts: dict[str, tuple[Any, ...]] = {"offset": (len(stages), np.float32, np.nan)}
-    if constants.gain is not None:
+    stage_gain = _stage_gains(constants, stages)
+    if constants.gain is not None and stage_gain is None:
         layouts["gain"] = len(stages), np.float32, 1
     if model.has_level and staged:
         layouts["threshold"] = 2, np.uint16, 65535
@@ -57,6 +58,7 @@ def load_constants(
     saturated = model.saturated_signal if options.saturation_adu is None else options.saturation_adu
     tables = NO_TABLES._replace(
         **{name: table.ravel() for name, table in planes.items()},
+        stage_gain=stage_gain,
         stage_stride=planes["offset"][0].size if staged else None,
         reads_all_stages=1 if staged and device == "cpu" else None,
         demote_below=np.float32(options.demote_below_adu) if options.demote_below_adu and staged else None,
@@ -84,11 +86,12 @@ class _Block:
             offset = tables["offset"][plane]
             offset[...] = self._read(constants.offset[stage, cells])
             usable |= self._require_finite([plane], offset, Flag.NO_DARK_DATA)
-            gain: Any = 1
             if "gain" in tables:
-                gain, per_pixel = tables["gain"][plane], len(getattr(constants.gain, "shape", ())) > 1
-                gain[...] = self._read(constants.gain[stage, cells]) if per_pixel else float(constants.gain[stage])
+                gain = tables["gain"][plane]
+                gain[...] = self._read(constants.gain[stage, cells])
                 self._require_finite([plane], gain, Flag.FF_GAIN_EVAL_ERROR)
+            else:
+                gain = np.float32(1 if constants.gain is None else float(constants.gain[stage]))
             if stage == 1 and "bias" in tables:
                 tables["bias"][0] = self._read(constants.bias[cells])
             elif stage == 1 and constants.bias is not None:
@@ -121,6 +124,16 @@ class _Block:
             self._xp.copyto(self._tables["offset"][plane], NAN, where=faulty)
             self._flag(plane, faulty * np.uint32(reason))
         return ~to_host(faulty.all(axis=1))
+
+
+def _stage_gains(constants: Constants, stages: list[int]) -> tuple[Any, Any, Any] | None:
+    """Three numbers, if the gain is no table. As one, they would be a third of all that a kernel reads."""
+    if constants.gain is None or len(getattr(constants.gain, "shape", ())) > 1:
+        return None
+    first, second, third = gains = [np.float32(float(constants.gain[stage])) for stage in (stages * 3)[:3]]
+    if not np.isfinite(gains).all():
+        raise InputError(f"gain: expected a finite number for each stage, got {constants.gain}")
+    return first, second, third
 
 
 def _double_pixel_flags(model: Model, shape: tuple[int, int]) -> np.ndarray:

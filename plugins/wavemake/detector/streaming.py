@@ -16,6 +16,7 @@ from wavemake.detector.flags import NO_DATA, Flag
 from wavemake.detector.kernels.moments import merge_moments
 from wavemake.detector.models import INVALID_STAGE
 from wavemake.detector.runs.index import MISSING, FrameList
+from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.seams import SPREAD_SHAPE
 
 
@@ -56,7 +57,7 @@ class ModuleStream:
         self._raw = host_buffer((piece, self._corrector.model.planes, *shape), np.uint16, device)
         self._out = host_buffer((piece, *self._shape), self._corrector.dtype, device) if task.with_frames else None
 
-    def correct(self, frames: FrameList, shard: Shard) -> dict[str, np.ndarray]:
+    def correct(self, frames: FrameList, reader: RowReader, shard: Shard) -> dict[str, np.ndarray]:
         """Writes the frames, and returns their scores and this shard's share of the previews."""
         task, first, count = self._task, shard.region["frame"].start, frames.row.size
         known = (frames.row != MISSING) & self._corrector.has_constants(frames.cell)
@@ -68,7 +69,7 @@ class ModuleStream:
             span = slice(start, min(start + self._piece, count))
             chosen, stack = start + np.flatnonzero(known[span]), None
             if chosen.size:
-                frames.read(chosen, self._raw)
+                frames.read(reader, chosen, self._raw)
                 shown = np.flatnonzero(first + chosen == task.preview_frame)
                 stack = self._corrector.correct(
                     self._raw[: chosen.size],

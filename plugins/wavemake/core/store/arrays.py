@@ -3,17 +3,20 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import zarr
+from numcodecs import Blosc
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from wavemake.core.store import direct
 from wavemake.core.task import Region, Variable
 
 _FILE_BYTES = 256 * 2**20
+_LARGE_CHUNK_BYTES = 2**20
+_BLOSC = Blosc("lz4", clevel=1, shuffle=Blosc.BITSHUFFLE)
 
 
 def create_array(
@@ -30,7 +33,7 @@ def create_array(
     chunks = [-(-size // step) for size, step in zip(extent, chunk, strict=True)]
     per_file = _block(chunks, cut, item_bytes * math.prod(chunk), _FILE_BYTES)
     missing = {} if variable.missing is None else {"_FillValue": variable.missing}
-    codecs = [BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle")] if variable.compress else []
+    codecs = [BloscCodec(cname=_BLOSC.cname, clevel=_BLOSC.clevel, shuffle="bitshuffle")] if variable.compress else []
     return zarr.create_array(
         store,
         name=name,
@@ -60,37 +63,51 @@ def _block(extent: list[int], must_divide: list[bool], item_bytes: int, most_byt
     return tuple(block)
 
 
-def write_region(store: Path, array: zarr.Array, region: Region, values: np.ndarray) -> None:
-    """Write and flush to disk. Every chunk is written, so that a missing file always means damage."""
-    dims = array.metadata.dimension_names or ()  # type: ignore[union-attr]
-    index = tuple(region.get(str(dim), slice(0, size)) for dim, size in zip(dims, array.shape, strict=True))
-    shape = tuple(part.stop - part.start for part in index)
-    if values.shape != shape:
-        raise ValueError(f"{array.basename}: a shard gave shape {values.shape} for a region of shape {shape}")
-    if not values.size:
-        return
-    steps = array.shards or array.chunks
-    ranges = [range(part.start // step, -(-part.stop // step)) for part, step in zip(index, steps, strict=True)]
-    files = {place: store / array.path / array.metadata.encode_chunk_key(place) for place in itertools.product(*ranges)}
-    if not (_suits_direct_writing(array) and all(size % step == 0 for size, step in zip(shape, steps, strict=True))):
-        array.with_config({"write_empty_chunks": True})[index] = values
-        flush(files.values())
-        return
-    for place, path in files.items():
-        starts = [at * step - part.start for at, step, part in zip(place, steps, index, strict=True)]
-        block = values[tuple(slice(start, start + step) for start, step in zip(starts, steps, strict=True))]
-        chunks = np.ascontiguousarray(block, array.dtype.newbyteorder("<")).reshape(-1, math.prod(array.chunks))
-        direct.write_file(path, chunks.view(np.uint8), is_shard=array.shards is not None)
+class ArrayWriter:
+    """Fills an array that `create_array` made. Every chunk is written, so that a missing file always means damage."""
+
+    def __init__(self, store: Path, array: zarr.Array) -> None:
+        self._array, self._folder = array, store / array.path
+        self._dims = tuple(map(str, array.metadata.dimension_names or ()))  # type: ignore[union-attr]
+        self._chunk, self._is_sharded = array.chunks, array.shards is not None
+        self._file, self._is_compressed = array.shards or array.chunks, len(array.compressors) > 1
+        is_large = array.dtype.kind in "fiub" and math.prod(self._chunk) * array.dtype.itemsize >= _LARGE_CHUNK_BYTES
+        self._is_direct = is_large and math.prod(self._file) <= direct.MOST_CHUNKS * math.prod(self._chunk)
+
+    def write(self, region: Region, values: np.ndarray) -> None:
+        """Write and flush to disk."""
+        array = self._array
+        index = tuple(region.get(dim, slice(0, size)) for dim, size in zip(self._dims, array.shape, strict=True))
+        shape = tuple(part.stop - part.start for part in index)
+        if values.shape != shape:
+            raise ValueError(f"{array.basename}: a shard gave shape {values.shape} for a region of shape {shape}")
+        if not values.size:
+            return
+        axes = list(zip(index, self._file, array.shape, strict=True))
+        places = itertools.product(*(range(part.start // step, -(-part.stop // step)) for part, step, _ in axes))
+        paths = [self._folder / array.metadata.encode_chunk_key(place) for place in places]
+        whole_files = all(p.start % step == 0 and (p.stop % step == 0 or p.stop == size) for p, step, size in axes)
+        if self._is_direct and whole_files:
+            for path, block in zip(paths, _tiles(values, shape, self._file), strict=True):
+                chunks = [self._encoded(chunk) for chunk in _tiles(block, self._file, self._chunk)]
+                direct.write_file(path, chunks, self._is_sharded)
+        else:
+            array.with_config({"write_empty_chunks": True})[index] = values
+            flush(paths)
+
+    def _encoded(self, chunk: np.ndarray) -> np.ndarray | None:
+        if not chunk.size:
+            return None
+        if chunk.shape != self._chunk:
+            chunk = np.pad(chunk, [(0, full - size) for full, size in zip(self._chunk, chunk.shape, strict=True)])
+        chunk = np.ascontiguousarray(chunk, self._array.dtype.newbyteorder("<"))
+        return np.frombuffer(_BLOSC.encode(chunk) if self._is_compressed else chunk.data, np.uint8)
 
 
-def _suits_direct_writing(array: zarr.Array) -> bool:
-    """Large uncompressed chunks in whole pages, which follow one another in a file's part of the array."""
-    steps, size = array.shards or array.chunks, math.prod(array.chunks) * array.dtype.itemsize
-    if len(array.compressors) > 1 or array.dtype.kind != "f" or size % direct.PAGE or size < 2**20:
-        return False
-    first = next(axis for axis, length in enumerate(array.chunks) if length > 1)
-    in_order = array.chunks[first + 1 :] == steps[first + 1 :]
-    return in_order and math.prod(steps) <= direct.MOST_CHUNKS * math.prod(array.chunks)
+def _tiles(values: np.ndarray, extent: tuple[int, ...], tile: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """In C order. Where `extent` exceeds the values, they are short or empty."""
+    spans = ([slice(at, at + step) for at in range(0, size, step)] for size, step in zip(extent, tile, strict=True))
+    return (values[index] for index in itertools.product(*spans))
 
 
 def flush(paths: Iterable[Path]) -> None:

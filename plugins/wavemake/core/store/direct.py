@@ -1,13 +1,14 @@
-"""Writing a whole Zarr file of uncompressed chunks straight from an array's memory.
+"""Writing a whole Zarr file of large chunks straight from an array's memory.
 
-zarr-python copies each chunk twice and the page cache copies it again, which costs three times the CPU of reading
-and correcting a detector frame. Here the disk reads the array itself. A shard's index may put chunks anywhere,
-so each starts on a page.
+zarr-python copies each chunk twice while it holds the GIL, and the page cache copies it again. That costs three times
+the CPU of reading and correcting a detector frame, and starves the thread that feeds a GPU. Here the disk reads the
+array itself. A shard's index may put chunks anywhere, so each starts on a page.
 """
 
 import contextlib
 import mmap
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import google_crc32c
@@ -15,21 +16,25 @@ import numpy as np
 
 PAGE = 4096
 MOST_CHUNKS = 256
+_ABSENT = 2**64 - 1
 
 
-def write_file(path: Path, chunks: np.ndarray, is_shard: bool) -> None:
-    """`chunks` is uint8 (chunk, byte), in whole pages. Each gets its checksum; the file appears whole and flushed."""
-    count, size = chunks.shape
-    index = np.column_stack([np.arange(count) * (size + PAGE), np.full(count, size + 4)]).astype("<u8").tobytes()
-    ending = index + _checksum(index) if is_shard else b""
-    # A page after each chunk for its checksum, and the index after the last checksum
-    pages = np.frombuffer(mmap.mmap(-1, (count + 2) * PAGE), np.uint8)
-    for number, chunk in enumerate(chunks):
-        pages[number * PAGE : number * PAGE + 4] = np.frombuffer(_checksum(chunk), np.uint8)
-    last = pages[(count - 1) * PAGE :]
-    last[4 : 4 + len(ending)] = np.frombuffer(ending, np.uint8)
-    gaps = [*pages[: (count - 1) * PAGE].reshape(-1, PAGE), last]
-    buffers = [part for pair in zip(chunks, gaps, strict=True) for part in pair]
+def write_file(path: Path, chunks: Sequence[np.ndarray | None], is_shard: bool) -> None:
+    """Each chunk is its encoded bytes, or None beyond the array's end. The file appears whole and flushed."""
+    index, buffers, position = np.full((len(chunks), 2), _ABSENT, "<u8"), list[np.ndarray](), 0
+    # What does not fill a page goes through here: the end of each chunk with its checksum, and the index.
+    spare = np.frombuffer(mmap.mmap(-1, 2 * (len(chunks) + 1) * PAGE), np.uint8)
+    present = [(number, chunk) for number, chunk in enumerate(chunks) if chunk is not None]
+    for number, chunk in present:
+        index[number] = position, chunk.size + 4
+        body = chunk.size - chunk.size % PAGE
+        ending = chunk[body:].tobytes() + _checksum(chunk)
+        if is_shard and number == present[-1][0]:
+            ending += index.tobytes() + _checksum(index.tobytes())
+        padded = len(ending) + -len(ending) % PAGE
+        spare[: len(ending)] = np.frombuffer(ending, np.uint8)
+        buffers += [chunk[:body], spare[:padded]]
+        spare, size, position = spare[padded:], position + body + len(ending), position + body + padded
 
     draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}.partial")
     written = 0
@@ -37,11 +42,10 @@ def write_file(path: Path, chunks: np.ndarray, is_shard: bool) -> None:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_DIRECT, 0o666)
         with contextlib.closing(open(descriptor, "wb", buffering=0)):
             written = os.writev(descriptor, buffers)
-    complete = written == sum(part.size for part in buffers)
-    with draft.open("r+b" if complete else "wb") as file:
-        if not complete:
+    with draft.open("r+b" if written == position else "wb") as file:
+        if written != position:
             file.writelines(buffers)
-        file.truncate(count * (size + PAGE) - PAGE + 4 + len(ending))
+        file.truncate(size)
         os.fsync(file.fileno())
     draft.replace(path)
 

@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, WavemakeError
-from wavemake.core.store.arrays import create_array, flush, write_region
+from wavemake.core.store.arrays import ArrayWriter, create_array, flush
 from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.task import Plan, Region, Values, Variable
 
@@ -36,7 +36,7 @@ class ShardWriter:
     def __init__(self, folder: Path, sharded: frozenset[str], number: int, region: Region) -> None:
         self._folder, self._sharded, self._region = folder, sharded, region
         self._marker = folder / "done" / f"{number}.npz"
-        self._arrays: dict[str, zarr.Array] = {}
+        self._arrays: dict[str, ArrayWriter] = {}
 
     def is_done(self) -> bool:
         """Dask runs a shard again if its worker was lost before the driver heard of the result."""
@@ -46,8 +46,8 @@ class ShardWriter:
         store = self._folder / "store"
         for name, part in values.items():
             if name not in self._arrays:
-                self._arrays[name] = zarr.open_array(store, path=name, mode="r+", zarr_format=3)
-            write_region(store, self._arrays[name], self._region | piece, part)
+                self._arrays[name] = ArrayWriter(store, zarr.open_array(store, path=name, mode="r+", zarr_format=3))
+            self._arrays[name].write(self._region | piece, part)
 
     def finish(self, values: Values) -> None:
         self.write({}, {name: values[name] for name in self._sharded & values.keys()})
@@ -201,14 +201,15 @@ class StoreWriter:
     def _write_whole(self, name: str, values: np.ndarray) -> None:
         variable = self._plan.variables[name]
         shape = [self._plan.sizes[dim] or size for dim, size in zip(variable.dims, values.shape, strict=True)]
-        write_region(self._store, create_array(self._store, name, variable, tuple(shape), {}), {}, values)
+        ArrayWriter(self._store, create_array(self._store, name, variable, tuple(shape), {})).write({}, values)
 
     def _write_rows(self, name: str) -> None:
         variable, source, row = self._plan.variables[name], self._folder / name, self._shape(name)[1:]
         row_bytes = np.dtype(variable.dtype).itemsize * math.prod(row)
         rows, step = source.stat().st_size // row_bytes, max(8 * 2**20 // row_bytes, 1)
         array = create_array(self._store, name, variable, (rows, *row), {variable.dims[0]: step})
+        writer = ArrayWriter(self._store, array)
         with source.open("rb") as file:
             for start in range(0, rows, step):
                 part = np.frombuffer(file.read(step * row_bytes), variable.dtype).reshape(-1, *row)
-                write_region(self._store, array, {variable.dims[0]: slice(start, start + len(part))}, part)
+                writer.write({variable.dims[0]: slice(start, start + len(part))}, part)

@@ -6,14 +6,25 @@ from typing import Any
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
-from wavemake.core.kernels.primitives import add_in_any_order, as_pointers, int32, present, signed
+from wavemake.core.kernels.primitives import add_in_any_order, advanced, as_pointers, int32, present, signed
 from wavemake.detector.kernels.common_mode import Blocks, block_shift_for
 from wavemake.detector.kernels.darks import DarkSums, add_sample
-from wavemake.detector.kernels.pixel import Encoding, Frames, Output, Pass, corrected_at, pixel_mask, stored
-from wavemake.detector.kernels.statistics import TALLY_TYPES, Summary, Tallies, summarise, tally
+from wavemake.detector.kernels.pixel import NAN, Encoding, Frames, Output, Pass, corrected_at, pixel_mask, stored
+from wavemake.detector.kernels.statistics import (
+    TALLY_TYPES,
+    Summary,
+    Tallies,
+    counted_in,
+    put_tally,
+    share_of_sum,
+    summarise,
+    tally_at,
+)
 
 _STRIP = 8192
 _GROUP = 16
+_TALLIED_AT_ONCE = 8  # frames; loading and storing the tallies for each one would take longer than correcting it
+_STRIP_STRIDE = _STRIP + 80  # so that the frames' strips do not compete for the same sets of the cache
 
 
 def correct(job: Pass, summary: Summary | None) -> None:
@@ -22,8 +33,9 @@ def correct(job: Pass, summary: Summary | None) -> None:
         return
     tallies = Tallies(*(np.zeros(job.frames.pixels, dtype) for dtype in TALLY_TYPES))
     sums, counts = np.zeros(job.frames.n_frames), np.zeros(2 * job.frames.n_frames, np.int32)
-    _correct(job, np.empty(_STRIP, np.float32), tallies, sums, counts)
-    if summary.frame_sums is not None:
+    scored = summary.frame_sums is not None
+    _correct(job, np.empty(_TALLIED_AT_ONCE * _STRIP_STRIDE, np.float32), tallies, sums[: sums.size * scored], counts)
+    if scored:
         sums[counts[1::2] == job.frames.pixels] = math.nan
         summary.frame_sums[:], summary.frame_counts[:] = sums, counts
         summary.brightest[0] = np.nan_to_num(sums, nan=-math.inf).argmax()
@@ -45,7 +57,7 @@ def _put(values: Pointer, index: int, value: Any) -> None:
 
 
 @cpu_kernel
-def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointer, counts: Pointer) -> None:
+def _correct(arrays: Pass, strips: Pointer, tallies: Tallies | None, sums: Pointer, counts: Pointer) -> None:
     job = as_pointers(arrays)
     frames, output = job.frames, job.output
     # Strips break up the streams that the CPU prefetches, so they are used only if something is read again.
@@ -54,7 +66,9 @@ def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointe
     for first in range(0, frames.n_frames, group):
         for start in range(0, frames.pixels, length):
             width = min(length, frames.pixels - start)
-            for frame in range(first, min(first + group, frames.n_frames)):
+            stop = min(first + group, frames.n_frames)
+            for frame in range(first, stop):
+                slot = (frame - first) % _TALLIED_AT_ONCE
                 source, row, target = signed(frames.source[frame]), signed(frames.row[frame]), frames.target[frame]
                 at, overflows = target * frames.pixels + start, int32(0)
                 for i in range(width):
@@ -64,22 +78,35 @@ def _correct(arrays: Pass, strip: Pointer, tallies: Tallies | None, sums: Pointe
                     if present(output.mask):
                         _put(output.mask, at + i, pixel_mask(job.tables, result, row * frames.pixels + start + i))
                     if tallies is not None:
-                        as_pointers(strip)[i] = result[0]
+                        as_pointers(strips)[slot * _STRIP_STRIDE + i] = result[0]
                 clipped += overflows
                 if tallies is not None:
-                    total, lit, blank = _tally_strip(as_pointers(tallies), as_pointers(strip), start, width, output)
-                    sums[target] += total
-                    counts[2 * target] += lit
-                    counts[2 * target + 1] += blank
+                    if sums.size:
+                        total, lit, blank = _score(advanced(as_pointers(strips), slot * _STRIP_STRIDE), width, output)
+                        sums[target] += total
+                        counts[2 * target] += lit
+                        counts[2 * target + 1] += blank
+                    if slot == _TALLIED_AT_ONCE - 1 or frame == stop - 1:
+                        strips[(slot + 1) * _STRIP_STRIDE :] = NAN
+                        _tally(as_pointers(tallies), as_pointers(strips), start, width)
     _put(output.clipped, 0, clipped)
 
 
 @shared
-def _tally_strip(tallies: Tallies, strip: Pointer, start: int, width: int, output: Output) -> tuple[float, int, int]:
+def _tally(tallies: Tallies, strips: Pointer, start: int, width: int) -> None:
+    for i in range(width):
+        tally = tally_at(tallies, start + i)
+        for slot in range(_TALLIED_AT_ONCE):
+            tally = counted_in(tally, strips[slot * _STRIP_STRIDE + i])
+        put_tally(tallies, start + i, tally)
+
+
+@shared
+def _score(strip: Pointer, width: int, output: Output) -> tuple[float, int, int]:
     total, lit, blank = 0.0, int32(0), int32(0)
     for i in range(width):
         value = strip[i]
-        total = add_in_any_order(total, tally(tallies, start + i, value))
+        total = add_in_any_order(total, share_of_sum(value))
         lit, blank = int32(lit + (value > output.lit_threshold)), int32(blank + (value != value))
     return total, lit, blank
 

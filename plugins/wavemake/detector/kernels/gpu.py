@@ -13,7 +13,16 @@ from wavemake.core.kernels.primitives import add_to, int32, load4, present, sign
 from wavemake.detector.kernels.common_mode import Blocks, block_shift_for
 from wavemake.detector.kernels.darks import DarkSums, add_sample
 from wavemake.detector.kernels.pixel import ONE, ZERO, Encoding, Frames, Output, Pass, corrected, pixel_mask, stored
-from wavemake.detector.kernels.statistics import TALLY_TYPES, Summary, Tallies, summarise, tally
+from wavemake.detector.kernels.statistics import (
+    TALLY_TYPES,
+    Summary,
+    Tallies,
+    counted_in,
+    put_tally,
+    share_of_sum,
+    summarise,
+    tally_at,
+)
 
 _THREADS = 128
 _PIXELS_PER_BLOCK = 4 * _THREADS
@@ -134,10 +143,10 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
         if inside:
             _store(job, (a, b, c, d), target * frames.pixels + pixel, row * frames.pixels + pixel)
         if tallies is not None:
-            share = (
-                tally(running, 0, a[0]) + tally(running, 1, b[0]) + tally(running, 2, c[0]) + tally(running, 3, d[0])
-            )
+            for lane, value in enumerate((a[0], b[0], c[0], d[0])):
+                put_tally(running, lane, counted_in(tally_at(running, lane), value))
             if shares is not None:
+                share = share_of_sum(a[0]) + share_of_sum(b[0]) + share_of_sum(c[0]) + share_of_sum(d[0])
                 counts = int32(0)
                 for lane, value in enumerate((a[0], b[0], c[0], d[0])):
                     if lane < real_lanes:

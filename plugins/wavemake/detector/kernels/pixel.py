@@ -79,6 +79,8 @@ class Tables(NamedTuple):
     block: Pointer
     """Each pixel's."""
     n_blocks: int
+    stage_gain: tuple[Any, Any, Any] | None = None
+    """Instead of `gain`, if all pixels have the same."""
 
 
 class Output(NamedTuple):
@@ -171,6 +173,9 @@ def corrected(job: Pass, word: Any, level: Any, first: FirstStage, place: tuple[
         value -= shift if stage == 0 else ZERO
     if present(tables.gain):
         value *= _of_stage(tables, tables.gain, index, stage, first[1])
+    if present(tables.stage_gain):
+        gains = value_or(tables.stage_gain, (ONE, ONE, ONE))
+        value *= choose(stage == 0, gains[0], choose(stage == 1, gains[1], gains[2]))
     if present(tables.bias):
         value += read_or(tables.bias, index, ZERO) if stage == 1 else ZERO
     if present(job.output.photon):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavemake.core.kernels.jit import Pointer, shared
+from wavemake.core.kernels.primitives import int32
 from wavemake.detector.kernels.moments import mean_sum_variance, merge_moments
-from wavemake.detector.kernels.pixel import Pass, corrected_at
+from wavemake.detector.kernels.pixel import ZERO, Pass, corrected_at
 
 shared(merge_moments)
 shared(mean_sum_variance)
@@ -41,17 +42,31 @@ class Summary(NamedTuple):
     """(PREVIEWS, pixel)."""
 
 
+type Tally = tuple[Any, Any, float, float]
+"""One pixel's entries of `Tallies`."""
+
+
 @shared
-def tally(tallies: Tallies, at: int, value: Any) -> float:
-    """Count a value in, unless it is NaN. Returns its share of the frame's sum."""
-    valid = value == value
-    shift = value if tallies.valid[at] == 0 else tallies.shift[at]
-    difference = np.float64(value) - np.float64(shift) if valid else 0.0
-    tallies.shift[at] = shift
-    tallies.valid[at] += valid
-    tallies.total[at] += difference
-    tallies.squares[at] += difference * difference
-    return np.float64(value) if valid else 0.0
+def tally_at(tallies: Tallies, at: int) -> Tally:
+    return tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at]
+
+
+@shared
+def put_tally(tallies: Tallies, at: int, tally: Tally) -> None:
+    tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at] = tally
+
+
+@shared
+def counted_in(tally: Tally, value: Any) -> Tally:
+    count, shift, total, squares = tally
+    shift = value if count == 0 else shift
+    difference = np.float64(value) - np.float64(shift) if value == value else 0.0
+    return int32(count + (value == value)), shift, total + difference, squares + difference * difference
+
+
+@shared
+def share_of_sum(value: Any) -> float:
+    return np.float64(value if value == value else ZERO)
 
 
 @shared

@@ -10,7 +10,7 @@ from wavemake.core.errors import InputError, about, reading
 from wavemake.detector.models import Model
 from wavemake.detector.parameters import Run, Selection, Span
 from wavemake.detector.runs import euxfel
-from wavemake.detector.runs.segments import Place, Segment, read_rows
+from wavemake.detector.runs.segments import Place, RowReader, Segment
 from wavemake.detector.runs.stacks import binary_segment, stack_segments
 
 MISSING = -1
@@ -26,11 +26,11 @@ class FrameList:
     row: np.ndarray
     cell: np.ndarray
 
-    def read(self, chosen: np.ndarray, out: np.ndarray) -> None:
+    def read(self, reader: RowReader, chosen: np.ndarray, out: np.ndarray) -> None:
         """The chosen frames, which must exist, into the start of `out`."""
         for number in np.unique(self.place[chosen]):
             positions = np.flatnonzero(self.place[chosen] == number)
-            read_rows(self.places[number], self.row[chosen][positions], out, positions)
+            reader.read(self.places[number], self.row[chosen][positions], out, positions)
 
 
 @dataclass(frozen=True)

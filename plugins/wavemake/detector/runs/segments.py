@@ -1,5 +1,6 @@
 """Where one module's frames lie in one file, and reading them from there."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -36,34 +37,50 @@ class Segment:
     dropped: dict[str, int] = field(default_factory=dict)
 
 
-def read_rows(place: Place, rows: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
-    """Put each row at its position in `out`, reading neighbours together."""
-    breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
-    spans = [
-        (slice(int(rows[start]), int(rows[stop - 1]) + 1), out[positions[start] : positions[stop - 1] + 1])
-        for start, stop in zip([0, *breaks], [*breaks, rows.size], strict=True)
-    ]
-    module: tuple[int, ...] = () if place.module_position is None else (place.module_position,)
-    with reading(place.path, "raw frames"):
-        if place.kind == "binary":
-            record = np.dtype([("header", np.uint8, place.header_bytes), ("words", "<u2", out.shape[1:])])
-            for span, target in spans:
-                target[:] = np.fromfile(place.path, record, len(target), offset=span.start * record.itemsize)["words"]
-        elif place.kind == "zarr":
-            array = open_zarr_array(place.path, place.dataset)
-            for span, target in spans:
-                target[:] = array[span, *module].reshape(target.shape)
-        else:
-            import h5py
+class RowReader:
+    """Keeps the last file open, because opening one takes as long as reading 10 MB of it."""
 
-            # Without a chunk cache, HDF5 reads straight into our memory.
-            with h5py.File(place.path, rdcc_nbytes=0) as file:
-                source = file[place.dataset]
-                for span, target in spans:
-                    if place.kind == "jungfrau":
-                        _read_jungfrau(source, span, target[:, 0])
-                    else:
-                        source.read_direct(target.reshape(-1, *source.shape[1 + len(module) :]), (span, *module))
+    def __init__(self) -> None:
+        self._closing = ExitStack()
+        self._place: Place | None = None
+        self._source: Any = None
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def read(self, place: Place, rows: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
+        """Put each row at its position in `out`, reading neighbours together."""
+        breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
+        with reading(place.path, "raw frames"):
+            if place != self._place:
+                self.close()
+                self._source, self._place = self._open(place), place
+            for start, stop in zip([0, *breaks], [*breaks, rows.size], strict=True):
+                span = slice(int(rows[start]), int(rows[stop - 1]) + 1)
+                _read_span(place, self._source, span, out[positions[start] : positions[stop - 1] + 1])
+
+    def _open(self, place: Place) -> Any:
+        if place.kind == "binary":
+            return place.path
+        if place.kind == "zarr":
+            return open_zarr_array(place.path, place.dataset)
+        import h5py
+
+        # Without a chunk cache, HDF5 reads straight into our memory.
+        return self._closing.enter_context(h5py.File(place.path, rdcc_nbytes=0))[place.dataset]
+
+
+def _read_span(place: Place, source: Any, span: slice, target: np.ndarray) -> None:
+    module: tuple[int, ...] = () if place.module_position is None else (place.module_position,)
+    if place.kind == "binary":
+        record = np.dtype([("header", np.uint8, place.header_bytes), ("words", "<u2", target.shape[1:])])
+        target[:] = np.fromfile(source, record, len(target), offset=span.start * record.itemsize)["words"]
+    elif place.kind == "zarr":
+        target[:] = source[span, *module].reshape(target.shape)
+    elif place.kind == "jungfrau":
+        _read_jungfrau(source, span, target[:, 0])
+    else:
+        source.read_direct(target.reshape(-1, *source.shape[1 + len(module) :]), (span, *module))
 
 
 def _read_jungfrau(group: Any, span: slice, target: np.ndarray) -> None:
