@@ -4,6 +4,7 @@ NumPy stands in for CuPy and Numba's simulator runs each launch. Each launch is 
 GPU, with the very argument types that it was given.
 """
 
+import contextlib
 import sys
 import types
 from importlib import import_module
@@ -41,7 +42,10 @@ class FakeCupy(types.ModuleType):
     cuda = types.SimpleNamespace(
         get_current_stream=lambda: types.SimpleNamespace(ptr=0),
         Device=lambda: types.SimpleNamespace(id=0, attributes={"MultiProcessorCount": 1}),
-        runtime=types.SimpleNamespace(getDevice=lambda: -1, getDeviceProperties=lambda _: {"name": b"simulated"}),
+        Stream=lambda non_blocking: contextlib.nullcontext(),
+        runtime=types.SimpleNamespace(
+            getDevice=lambda: -1, getDeviceProperties=lambda _: {"name": b"simulated"}, deviceSynchronize=lambda: None
+        ),
     )
 
     def __getattr__(self, name):

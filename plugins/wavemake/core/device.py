@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ DeviceChoice = Literal["auto", "cpu", "gpu"]
 Device = Literal["cpu", "gpu"]
 type Array = Any
 """A NumPy or CuPy array."""
+_LANES = 3
 
 
 def has_cuda_extra() -> bool:
@@ -110,6 +112,23 @@ def host_buffer(shape: tuple[int, ...], dtype: Any, device: Device) -> np.ndarra
     import cupyx
 
     return cupyx.empty_pinned(shape, dtype)
+
+
+def lanes(device: Device) -> list[AbstractContextManager[Any]]:
+    """Work that is queued in different ones runs side by side, so that a kernel's stragglers leave no GPU idle."""
+    return _streams(array_module(device).cuda.runtime.getDevice()) if device == "gpu" else [nullcontext()]
+
+
+@cache
+def _streams(_gpu: int) -> list[Any]:
+    """Always the same, because CuPy keeps freed memory for the stream that had it."""
+    return [array_module("gpu").cuda.Stream(non_blocking=True) for _ in range(_LANES)]
+
+
+def finish_queued_work(device: Device) -> None:
+    """Required before an array passes into or out of a lane."""
+    if device == "gpu":
+        array_module(device).cuda.runtime.deviceSynchronize()
 
 
 def release_memory(device: Device) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wavemake.core.device import Device, array_module, to_device, to_host
+from wavemake.core.device import Device, array_module, finish_queued_work, lanes, to_device, to_host
 from wavemake.core.store.reader import Store
 from wavemake.diffraction import variables
 from wavemake.diffraction.beam import Beam
@@ -70,6 +70,7 @@ class DataSet:
         self._add_backgrounds(
             exposure, self._instrument.beam(self._instrument.weight, self._experiment.beam.fluence_per_m2)
         )
+        finish_queued_work(self._device)
         return exposure
 
     def channels(self, shots: range, channels: range) -> np.ndarray:
@@ -86,26 +87,30 @@ class DataSet:
         self, indices: range, recording: Recording, expected: Callable[[int], np.ndarray] | None = None
     ) -> dict[str, np.ndarray]:
         """Images and truth. `expected` gives a shot's photons, if they were computed before."""
-        shots, lists = list[Shot](), _SpotLists()
-        images, total = None, self._xp.zeros(self._instrument.detector.shape if recording.powder else 0)
+        shots, lists, shape = list[Shot](), _SpotLists(self._device), self._instrument.detector.shape
+        noise, turns = recording.noise, lanes(self._device)
+        dtype = "int32" if noise and noise.recorded_dtype == "int32" else self._experiment.precision
+        least = recording.least_spot_photons if recording.spots else None
+        images = self._xp.empty((len(indices) * recording.images, *shape), dtype)
+        totals = self._xp.zeros((len(turns) * recording.powder, *shape))
+        finish_queued_work(self._device)
         for row, index in enumerate(indices):
             shots.append(shot := self._shots[index])
-            exposure, spots = self._expose(shot, shot.beam, recording.least_spot_photons if recording.spots else None)
+            with turns[row % len(turns)]:
+                exposure, spots = self._expose(shot, shot.beam, least)
+                if expected:
+                    exposure.photons[...] = to_device(expected(index), self._device)
+                image = exposure.record(noise, self._experiment.seed, index) if noise else exposure.photons
+                if recording.powder:
+                    totals[row % len(turns)] += image
+                if recording.images:
+                    images[row] = image
             lists.add(index, spots)
-            if expected:
-                exposure.photons[...] = to_device(expected(index), self._device)
-            image = (
-                exposure.record(recording.noise, self._experiment.seed, index) if recording.noise else exposure.photons
-            )
-            if recording.powder:
-                total += image
-            if recording.images:
-                images = self._xp.empty((len(indices), *image.shape), image.dtype) if images is None else images
-                images[row] = image
-        values = _truth(shots) | lists.columns()
+        finish_queued_work(self._device)
+        values = {"image": to_host(images)} if recording.images else {}
         if recording.powder:
-            values["shard_sum"] = to_host(total)
-        return values if images is None else values | {"image": to_host(images)}
+            values["shard_sum"] = to_host(totals.sum(axis=0))
+        return values | _truth(shots) | lists.columns()
 
 
 def _truth(shots: list[Shot]) -> dict[str, np.ndarray]:
@@ -125,7 +130,8 @@ def _truth(shots: list[Shot]) -> dict[str, np.ndarray]:
 class _SpotLists:
     """Fetching a list waits for the GPU, so lists are left there until they take up much memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device) -> None:
+        self._device = device
         self._pending: list[tuple[int, int, Spots]] = []
         self._fetched: list[dict[str, np.ndarray]] = []
 
@@ -135,6 +141,7 @@ class _SpotLists:
             self._fetch()
 
     def _fetch(self) -> None:
+        finish_queued_work(self._device)
         for shot, crystal, spots in self._pending:
             columns = spots.fetch()
             count = len(columns["h"])

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wavemake.core.device import Array, Device, array_module, to_device
+from wavemake.core.device import Array, Device, array_module, finish_queued_work, to_device
 from wavemake.core.errors import InputError
 from wavemake.diffraction.background import Background
 from wavemake.diffraction.kernels.amplitudes import Amplitudes
@@ -27,7 +27,9 @@ def _once_per_device[F: Callable[..., Any]](load: F) -> F:
         forms = loaded.setdefault(owner, {})
         if key not in forms:
             with loading:  # a worker's threads all ask at once
-                forms[key] = forms.get(key) or load(owner, device, *options)
+                form = forms.get(key) or load(owner, device, *options)
+                finish_queued_work(device)
+                forms[key] = form
         return forms[key]
 
     return cached  # type: ignore[return-value]
