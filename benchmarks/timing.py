@@ -1,9 +1,12 @@
 """How a benchmark is timed and reported."""
 
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypedDict
+
+import psutil
 
 from wavemake.core.device import Device, array_module
 
@@ -47,6 +50,24 @@ def cpu_seconds[T](
 
 def wall_seconds[T](call: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
     return _median(call, time.perf_counter, repeats, True, list)
+
+
+def seconds_and_memory(call: Callable[[], Any]) -> tuple[float, float]:
+    """The wall time of one call, and the most GB by which this process grew."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    try:
+        call()
+    finally:
+        done.set()
+    return time.perf_counter() - start, (max(sizes) - sizes[0]) / 1e9
 
 
 def _median[T](

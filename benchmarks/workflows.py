@@ -30,7 +30,13 @@ _SHOTS_A_SECOND = 300
 _BLOCK = 64 * 2**20
 
 
-def _snakemake(folder: Path, config: dict[str, Any], *targets: str) -> tuple[float, float]:
+def public_folder() -> Path:
+    if "WAVEMAKE_PUBLIC" not in os.environ:
+        sys.exit("set WAVEMAKE_PUBLIC to the folder of public files that docs/performance.md lists")
+    return Path(os.environ["WAVEMAKE_PUBLIC"]).absolute()
+
+
+def run_snakemake(folder: Path, config: dict[str, Any], *targets: str) -> tuple[float, float]:
     """The seconds taken, and the most memory that one process held, in GB."""
     (folder / "config.json").write_text(json.dumps(config, default=str))
     command = [sys.executable, "-m", "snakemake", *targets, "-s", str(share_path("Snakefile")), "--cores", "all"]
@@ -49,7 +55,7 @@ def _snakemake(folder: Path, config: dict[str, Any], *targets: str) -> tuple[flo
 
 
 def _shots(device: Device) -> Iterator[Row]:
-    public = Path(os.environ.get("WAVEMAKE_PUBLIC", "../shared/public")).absolute() / "diffraction"
+    public = public_folder() / "diffraction"
     crystal = {"cells": 30, "volume_um3": 5, "mosaic": {"spread_deg": 0.05, "domains": 25}}
     job = {
         "detector": {"file": public / "agipd_p700000_r0030.geom"},
@@ -64,7 +70,7 @@ def _shots(device: Device) -> Iterator[Row]:
             config = {"device": device, "diffraction": {"job": job | {"shots": shots}}}
             start, store = time.time(), "results/diffraction/job/image.zarr"
             # The largest also draws its figure, which takes a few seconds whatever the size.
-            whole, peak = _snakemake(Path(name).resolve(), config, *[store] * (shots < 10_000))
+            whole, peak = run_snakemake(Path(name).resolve(), config, *[store] * (shots < 10_000))
             seconds = Path(name, store, ".snakemake_timestamp").stat().st_mtime - start
             images = zarr.open_array(Path(name, "results/diffraction/job/image.zarr/image"), mode="r")
             first = images[0] if first is None else first
@@ -136,7 +142,7 @@ def _run(device: Device) -> Iterator[Row]:
         constants = {"files": dict.fromkeys(range(16), "constants.h5"), "stage_gains": [1, 33, 150]}
         job = {"model": "agipd", "runs": {"run": "raw"}, "constants": constants}
         results, config = folder / "results/detector/job", {"detector": {"job": job}}
-        _snakemake(folder, config, "results/detector/job/constants.zarr")
+        run_snakemake(folder, config, "results/detector/job/constants.zarr")
         inputs, size = _files(folder / "raw") + _files(results / "constants.zarr"), 16 * trains * train.expected.nbytes
         _forget(inputs)
         baseline = _read_and_write(inputs, folder / "plain", size)
@@ -144,10 +150,10 @@ def _run(device: Device) -> Iterator[Row]:
         expected = (train.raw[:, 0] - stage.choose(train.constants.offset)) * np.array([1, 33, 150], np.float32)[stage]
         for choice in ("auto", "gpu") if device == "gpu" else ("cpu",):
             compiling = {"device": choice, "detector": {"small": job | {"select": {"frames": [0], "modules": [0]}}}}
-            _snakemake(folder, compiling, "results/detector/small/run/corrected.zarr")
+            run_snakemake(folder, compiling, "results/detector/small/run/corrected.zarr")
             shutil.rmtree(results.with_name("small") / "run")
             _forget(inputs)
-            seconds, peak = _snakemake(folder, config | {"device": choice}, "results/detector/job/run/corrected.zarr")
+            seconds, peak = run_snakemake(folder, config | {"device": choice}, "results/detector/job/run/corrected.zarr")
             last = zarr.open_array(results / "run/corrected.zarr/data", mode="r")[-len(expected) :, 15]
             label = f"run: {size / 1e9:.1f} GB, device {choice}, {peak:.2f} GB"
             yield row(label, device, seconds, "only reading and writing", baseline, 0.8, np.array_equal(last, expected))
