@@ -6,6 +6,10 @@ min_version("9.27")
 
 steps = Rules(workflow, config)
 
+if not workflow.report_text:
+
+    report: "report/overview.rst"
+
 
 wildcard_constraints:
     job="[^/]+",

@@ -98,7 +98,13 @@ rule detector_figure:
             "detector/{job}/{run}/scores", "detector/{job}/{run}/assembled"
         ),
     output:
-        figure="results/detector/{job}/{run}/corrected.png",
+        figure=report(
+            update("results/detector/{job}/{run}/corrected.png"),
+            caption="report/caption.rst",
+            category="detector",
+            subcategory="{job}",
+            labels={"figure": "{run}/corrected"},
+        ),
     log:
         "logs/detector/{job}/{run}/figure.log",
     conda:
@@ -111,7 +117,13 @@ rule detector_constants_figure:
     input:
         store="results/detector/{job}/constants.zarr",
     output:
-        figure="results/detector/{job}/constants.png",
+        figure=report(
+            update("results/detector/{job}/constants.png"),
+            caption="report/caption.rst",
+            category="detector",
+            subcategory="{job}",
+            labels={"figure": "constants"},
+        ),
     log:
         "logs/detector/{job}/constants-figure.log",
     conda:
@@ -124,7 +136,13 @@ rule detector_recovery_figure:
     input:
         store="results/detector/{job}/{run}/recovery.zarr",
     output:
-        figure="results/detector/{job}/{run}/recovery.png",
+        figure=report(
+            update("results/detector/{job}/{run}/recovery.png"),
+            caption="report/caption.rst",
+            category="detector",
+            subcategory="{job}",
+            labels={"figure": "{run}/recovery"},
+        ),
     log:
         "logs/detector/{job}/{run}/recovery-figure.log",
     conda:
@@ -138,8 +156,8 @@ rule detector_cxi:
         assembled="results/detector/{job}/{run}/assembled.zarr",
         corrected="results/detector/{job}/{run}/corrected.zarr",
     output:
-        data="results/detector/{job}/{run}/corrected.cxi",
-        geom="results/detector/{job}/{run}/corrected.geom",
+        data=update("results/detector/{job}/{run}/corrected.cxi"),
+        geom=update("results/detector/{job}/{run}/corrected.geom"),
     log:
         "logs/detector/{job}/{run}/cxi.log",
     conda:
@@ -153,7 +171,7 @@ rule detector_nxmx:
         assembled="results/detector/{job}/{run}/assembled.zarr",
         corrected="results/detector/{job}/{run}/corrected.zarr",
     output:
-        data="results/detector/{job}/{run}/corrected.nxs",
+        data=update("results/detector/{job}/{run}/corrected.nxs"),
     log:
         "logs/detector/{job}/{run}/nxmx.log",
     conda:
@@ -166,7 +184,7 @@ rule detector_frames_last:
     input:
         store="results/detector/{job}/{run}/corrected.zarr",
     output:
-        data="results/detector/{job}/{run}/frames-last.h5",
+        data=update("results/detector/{job}/{run}/frames-last.h5"),
     log:
         "logs/detector/{job}/{run}/frames-last.log",
     conda:
@@ -179,7 +197,7 @@ rule detector_euxfel:
     input:
         store="results/detector/{job}/raw/{recording}.zarr",
     output:
-        folder=directory("results/detector/{job}/euxfel/{recording}"),
+        folder=update(directory("results/detector/{job}/euxfel/{recording}")),
     log:
         "logs/detector/{job}/euxfel/{recording}.log",
     wildcard_constraints:

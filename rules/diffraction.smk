@@ -74,7 +74,13 @@ rule diffraction_figure:
     input:
         store="results/diffraction/{job}/image.zarr",
     output:
-        figure="results/diffraction/{job}/image.png",
+        figure=report(
+            update("results/diffraction/{job}/image.png"),
+            caption="report/caption.rst",
+            category="diffraction",
+            subcategory="{job}",
+            labels={"figure": "image"},
+        ),
     log:
         "logs/diffraction/{job}/figure.log",
     conda:
@@ -87,7 +93,7 @@ rule diffraction_nxmx:
     input:
         store="results/diffraction/{job}/image.zarr",
     output:
-        data="results/diffraction/{job}/image.nxs",
+        data=update("results/diffraction/{job}/image.nxs"),
     log:
         "logs/diffraction/{job}/nxmx.log",
     conda:
@@ -100,8 +106,8 @@ rule diffraction_cxi:
     input:
         store="results/diffraction/{job}/image.zarr",
     output:
-        data="results/diffraction/{job}/image.cxi",
-        geom="results/diffraction/{job}/image.geom",
+        data=update("results/diffraction/{job}/image.cxi"),
+        geom=update("results/diffraction/{job}/image.geom"),
     log:
         "logs/diffraction/{job}/cxi.log",
     conda:

@@ -53,7 +53,13 @@ rule tomography_figure:
     input:
         store="results/tomography/{job}/{step}.zarr",
     output:
-        figure="results/tomography/{job}/{step}.png",
+        figure=report(
+            update("results/tomography/{job}/{step}.png"),
+            caption="report/caption.rst",
+            category="tomography",
+            subcategory="{job}",
+            labels={"figure": "{step}"},
+        ),
     log:
         "logs/tomography/{job}/{step}-figure.log",
     wildcard_constraints:
@@ -68,7 +74,7 @@ rule tomography_tomoatt:
     input:
         store="results/tomography/{job}/inversion.zarr",
     output:
-        file="results/tomography/{job}/final_model.h5",
+        file=update("results/tomography/{job}/final_model.h5"),
     log:
         "logs/tomography/{job}/tomoatt.log",
     conda:
@@ -81,7 +87,7 @@ rule tomography_src_rec:
     input:
         store="results/tomography/{job}/inversion.zarr",
     output:
-        file="results/tomography/{job}/relocated.dat",
+        file=update("results/tomography/{job}/relocated.dat"),
     log:
         "logs/tomography/{job}/src_rec.log",
     conda:

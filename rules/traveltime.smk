@@ -37,7 +37,13 @@ rule traveltime_figure:
         times="results/traveltime/{job}/times.zarr",
         model="results/traveltime/{job}/model.zarr",
     output:
-        figure="results/traveltime/{job}/times.png",
+        figure=report(
+            update("results/traveltime/{job}/times.png"),
+            caption="report/caption.rst",
+            category="traveltime",
+            subcategory="{job}",
+            labels={"figure": "times"},
+        ),
     log:
         "logs/traveltime/{job}/figure.log",
     conda:
@@ -50,7 +56,7 @@ rule traveltime_grids:
     input:
         store="results/traveltime/{job}/times.zarr",
     output:
-        folder=directory("results/traveltime/{job}/{format}"),
+        folder=update(directory("results/traveltime/{job}/{format}")),
     log:
         "logs/traveltime/{job}/{format}.log",
     wildcard_constraints:
@@ -65,7 +71,7 @@ rule traveltime_src_rec:
     input:
         store="results/traveltime/{job}/times.zarr",
     output:
-        picks="results/traveltime/{job}/predicted.dat",
+        picks=update("results/traveltime/{job}/predicted.dat"),
     log:
         "logs/traveltime/{job}/src_rec.log",
     conda:

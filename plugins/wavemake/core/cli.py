@@ -35,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     plot = command(_plot, "plot", "draw a store")
     plot.add_argument("output", type=Path, help="a .png, .pdf or .svg file")
     plot.add_argument("stores", type=Path, nargs="+", help="the store, then any that it is drawn over")
+    show = command(_show, "show", "print a store's summary, and draw its quick look", logs=False)
+    show.add_argument("stores", type=Path, nargs="+", help="the store, then any that it is drawn over")
+    show.add_argument("--figure", type=Path, metavar="FILE", help="by default NAME.quick-look.png, in this folder")
     export = command(_export, "export", "write a store in another program's format")
     export.add_argument("format")
     export.add_argument("store", type=Path)
@@ -82,6 +85,12 @@ def _plot(options: argparse.Namespace) -> None:
     from wavemake.core.outputs import plot
 
     plot(options.stores, options.output)
+
+
+def _show(options: argparse.Namespace) -> None:
+    from wavemake.core.show import show
+
+    show(options.stores, options.figure)
 
 
 def _export(options: argparse.Namespace) -> None:

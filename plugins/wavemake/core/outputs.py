@@ -4,10 +4,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from wavemake.core import registry
+from wavemake.core import quick_look, registry
+from wavemake.core.damage import undamaged
 from wavemake.core.errors import InputError
-from wavemake.core.store.reader import Store
+
+_CAPTION = "Description"
+"""The field of a PNG file that holds it."""
 
 
 @contextmanager
@@ -19,40 +23,35 @@ def drafts(outputs: Sequence[Path]) -> Iterator[list[Path]]:
         paths = [Path(folder, output.name) for output in outputs]
         yield paths
         for path, output in zip(paths, outputs, strict=True):
+            # Only a folder that a rule made may go; any other could hold a user's files.
+            if path.is_dir() and (output / ".snakemake_timestamp").exists():
+                output.replace(Path(tempfile.mkdtemp(dir=folder), output.name))
             path.replace(output)
 
 
-@contextmanager
-def _undamaged(stores: Sequence[Path]) -> Iterator[None]:
-    """For readers such as xarray, which would fill in a missing chunk, and not say where a bad checksum is."""
-    for store in stores:
-        Store(store).check_files()
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error, InputError) or "checksum" not in str(error):
-            raise
-        raise InputError(f"{' or '.join(map(str, stores))}: is damaged; `wavemake verify` tells where") from None
+def plot(stores: Sequence[Path], output: Path) -> str:
+    """Returns the caption, which a PNG file also keeps for the report."""
+    from matplotlib.backend_bases import FigureCanvasBase
 
-
-def plot(stores: Sequence[Path], output: Path) -> None:
-    import xarray as xr
-    from matplotlib.figure import Figure
-
-    name = Store(stores[0]).attrs["task"]
-    figure = Figure(layout="constrained", dpi=110)
-    try:
-        with _undamaged(stores):
-            registry.load("task", name).draw(figure, *(xr.open_zarr(store, chunks=None) for store in stores))
-    except NotImplementedError:
-        raise InputError(f"{stores[0]}: {name} has no figure") from None
+    if (kind := output.suffix[1:].lower()) not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"{output}: expected the name of a picture, such as a .png, .pdf or .svg file")
+    figure, caption = quick_look.draw(stores)
+    options: dict[str, Any] = {"metadata": {_CAPTION: caption}, "pil_kwargs": {"compress_level": 3}}
     with drafts([output]) as (draft,):
-        figure.savefig(draft)
+        figure.savefig(draft, **options if kind == "png" else {})
+    return caption
+
+
+def caption_of(figure: Path) -> str:
+    from PIL import Image
+
+    with Image.open(figure) as image:
+        return image.info.get(_CAPTION, "")
 
 
 def export(format_name: str, store: Path, outputs: Sequence[Path]) -> None:
     write = registry.load("export", format_name)
-    with drafts(outputs) as paths, _undamaged([store]):
+    with drafts(outputs) as paths, undamaged([store]):
         write(store, *paths)
 
 

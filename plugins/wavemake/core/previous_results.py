@@ -1,26 +1,30 @@
-"""Keeping a store under its name until its replacement is published.
+"""Keeping a store, figure or export under its name until its replacement is published.
 
 Snakemake spares an output marked `update()`, but first copies it, which a terabyte store cannot afford. After a
 failure it also records the restored copy as the result of the new parameters. Neither can be switched off, so
-four methods of its bookkeeping are replaced here, for our stores only.
+four methods of its bookkeeping are replaced here, for the outputs of our commands only.
 """
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-_stores: set[Path] = set()
+from wavemake.core.store.reader import is_store
+
+_OUR_COMMAND = re.compile(r"\bwavemake (run|plot|export) ")
 _failed: set[Path] = set()
 
 
-def keep_in_place(stores: set[Path]) -> None:
-    _stores.update(stores)
-    _replace_backups()
+def _is_ours(path: Path, workflow: Any) -> bool:
+    """Our commands never change a published result: they rename a new one over it."""
+    ours = (rule for rule in workflow.rules if _OUR_COMMAND.search(rule.shellcmd or ""))
+    return is_store(path) or any(rule.is_producer(str(path)) for rule in ours)
 
 
 @cache
-def _replace_backups() -> None:
+def keep_in_place() -> None:
     from snakemake.persistence import PersistenceBase
 
     bookkeeping: Any = PersistenceBase
@@ -28,11 +32,11 @@ def _replace_backups() -> None:
     succeed, finish = bookkeeping.cleanup_backup, bookkeeping.finished
 
     def backup_output(self: Any, path: Path) -> None:
-        if path not in _stores:  # our writer never changes a published store
+        if not _is_ours(path, self.dag.workflow):
             backup(self, path)
 
     def restore_output(self: Any, path: Path) -> bool:
-        if path not in _stores:
+        if not _is_ours(path, self.dag.workflow):
             return restore(self, path)
         if os.path.lexists(path):
             _failed.add(path)

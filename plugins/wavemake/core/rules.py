@@ -16,6 +16,7 @@ from wavemake.core.errors import InputError
 from wavemake.core.identity import canonical_json, identities
 from wavemake.core.previous_results import keep_in_place
 from wavemake.core.project import RESULTS, Project
+from wavemake.core.report import Report
 from wavemake.core.route import MISQUOTED, Route
 from wavemake.core.share import share_path
 
@@ -36,7 +37,8 @@ class Rules:
             sys.exit("Error: wavemake's rules cannot be given a module prefix; use --directory or other job names")
         self._route = Route(workflow, self._project)
         self._route.claim_pool()
-        keep_in_place(set(self._project.tasks))
+        keep_in_place()
+        Report(workflow).offer()
         # The jobs must find this environment's `wavemake` even if it was not activated.
         os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
         if workflow.deployment_settings.deployment_method:  # for envs/*.post-deploy.sh

@@ -8,45 +8,45 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from wavemake.core.excerpts import if_sampled, spread, thinned
+from wavemake.tomography.anomalies import LEAST_RAYS, Anomaly, inverted_phases, overview
 from wavemake.tomography.basis import cell_km
-from wavemake.tomography.results import COVERAGE_NAMES
+from wavemake.tomography.key_numbers import fit_by_role
 from wavemake.traveltime.grid import Grid
-from wavemake.traveltime.medium import SPEED_NAMES
-from wavemake.traveltime.plots import MOST_MARKS, frame, places
+from wavemake.traveltime.plots import MOST_MARKS, frame, level_title, places, plane
 
-_LEAST_RAYS = 5
 _SLICES = 4
 _FAST_AXES_ACROSS = 16
 
 
-def draw_inversion(figure: Figure, result: xr.Dataset) -> None:
-    grid = Grid.from_attrs(result.attrs)
-    phases = [phase for phase, name in COVERAGE_NAMES.items() if name in result]
+def draw_inversion(figure: Figure, result: xr.Dataset, *context: xr.Dataset) -> str:
+    grid, phases = Grid.from_attrs(result.attrs), inverted_phases(result)
     has_maps = min(grid.shape[1:]) > 1
     heights = [4.3 * has_maps + 2.8] * len(phases) + [3.8]
     figure.set_size_inches(16, sum(heights))
     *parts, last = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
     for phase, part in zip(phases, parts, strict=True):
-        _draw_model(part, grid, result, phase, has_maps)
+        _draw_model(part, grid, overview(result), phase, has_maps)
     panels = last.subplots(1, 4 if "event_flag" in result else 2)
     _draw_fit(panels[0], panels[1], result)
     if "event_flag" in result:
         _draw_shifts(panels[2], panels[3], grid, result)
+    return (
+        "The change in speed, in slices and sections where the rays are; poorly covered parts are grey. " * bool(phases)
+        + "Lines mark the true checkerboard. " * ("true_speed" in result or "true_s_speed" in result)
+        + "The last row has the RMS residual of each iteration, and the residuals before and after."
+        + " Beside them, lines join the events to where the catalogue had them." * ("event_flag" in result)
+    )
 
 
 def _draw_model(figure: Any, grid: Grid, result: xr.Dataset, phase: str, has_maps: bool) -> None:
-    name = SPEED_NAMES[phase]
-    start = result[f"{name}_history"][0].values
-    start = np.where(start > 0, start, np.nan)
-    change, covered = 100 * (result[name].values / start - 1), result[COVERAGE_NAMES[phase]].values >= _LEAST_RAYS
-    covered &= np.isfinite(start)
-    truth = 100 * (result[f"true_{name}"].values / start - 1) if f"true_{name}" in result else None
+    anomaly = Anomaly.of(result, phase)
+    change, truth, covered = anomaly.change, anomaly.truth, anomaly.covered
     limit = max(float(np.percentile(np.abs(change[covered]), 99)) if covered.any() else 1, 1e-3)
-    title = f"{phase} speed against the start model; grey where fewer than {_LEAST_RAYS} rays cross a coarse cell"
+    title = f"{phase} speed against the start model; grey where fewer than {LEAST_RAYS} rays cross a coarse cell"
     if truth is not None:
         limit = float(np.nanmax(np.abs(truth)))
-        score = np.corrcoef(change[covered], truth[covered])[0, 1] if covered.sum() > 2 and change.any() else np.nan
-        title += f". Lines: the true checkerboard. Correlation {score:.2f}"
+        title += f". Lines: the true checkerboard. Correlation {anomaly.correlation:.2f}"
     figure.suptitle(title)
 
     # Cuts go where the rays and the anomalies are.
@@ -62,20 +62,21 @@ def _draw_model(figure: Any, grid: Grid, result: xr.Dataset, phase: str, has_map
     panels = figure.subplot_mosaic(rows, height_ratios=[4.3, 2.8][-len(rows) :])
     events, stations = places(result, "event", grid)[:MOST_MARKS], places(result, "station", grid)
     for number, (across, level) in enumerate(cuts):
-        axes, (down, right) = panels[number], (axis for axis in range(3) if axis != across)
+        axes, (down, right) = panels[number], plane(across)
         x, y, axis = result[grid.axes[right]].values, result[grid.axes[down]].values, grid.axes[across]
         mesh = axes.pcolormesh(x, y, change.take(level, across), cmap="RdBu", vmin=-limit, vmax=limit)
         if truth is not None and min(x.size, y.size) > 1:
             axes.contour(x, y, truth.take(level, across), [-0.3 * limit, 0.3 * limit], colors="k", linewidths=0.6)
         hidden = np.ma.masked_array(np.zeros((y.size, x.size)), covered.take(level, across))
         axes.pcolormesh(x, y, hidden, cmap=ListedColormap(["0.7"]), alpha=0.85, zorder=2)
-        near = np.abs(grid.indices(events)[:, across] - level) * cell_km(grid)[across] <= max(cell_km(grid)[across], 2)
+        position, step_km = result[axis].values[level], cell_km(grid)[across]
+        near = np.abs((events[:, across] - position) / grid.steps[across]) * step_km <= max(step_km, 2)
         axes.plot(*events[near][:, [right, down]].T, ".", color="k", markersize=1.5, zorder=3)
         if across == 0:
             axes.plot(*stations[:, [2, 1]].T, "^", color="gold", markeredgecolor="k", markersize=4, zorder=3)
             if "xi_history" in result:
                 _draw_fast_axes(axes, result.isel({axis: level}), x, y, covered[level])
-        axes.set_title(f"{axis} = {result[axis].values[level]:.4g}{'°' if axis in ('lat', 'lon') else ' km'}")
+        axes.set_title(level_title(axis, position))
         frame(axes, grid, down, right)
     figure.colorbar(
         mesh, ax=list(panels.values()), label="change in speed (%)", shrink=0.6, extend="both", panchor=False
@@ -83,7 +84,7 @@ def _draw_model(figure: Any, grid: Grid, result: xr.Dataset, phase: str, has_map
 
 
 def _draw_fast_axes(axes: Any, layer: xr.Dataset, x: np.ndarray, y: np.ndarray, covered: np.ndarray) -> None:
-    rows, columns = (slice(None, None, -(-positions.size // _FAST_AXES_ACROSS)) for positions in (y, x))
+    rows, columns = (thinned(positions.size, _FAST_AXES_ACROSS) for positions in (y, x))
     doubled = ((layer["xi"].values + 1j * layer["eta"].values) * covered)[rows, columns]
     bar = np.abs(doubled) * np.exp(0.5j * np.angle(doubled))
     style = {"pivot": "middle", "headwidth": 1, "headlength": 0, "headaxislength": 0, "width": 0.006, "minlength": 0}
@@ -91,22 +92,21 @@ def _draw_fast_axes(axes: Any, layer: xr.Dataset, x: np.ndarray, y: np.ndarray, 
     axes.quiverkey(bars, 0.05, 1.03, 0.03, "3%", labelpos="E")
 
 
-def _draw_fit(curve: Any, spread: Any, result: xr.Dataset) -> None:
-    before, after, roles = (result[name].values for name in ("residual_before", "residual", "pick_role"))
-    for role in result["role"].values:
-        if (roles == role).any():
-            rms, first = result["rms"].sel(role=role).values, np.sqrt(np.mean(before[roles == role] ** 2))
-            text = f"{role}: {first:.3f} → {rms[result['is_result'].values].item():.3f} s"
-            curve.plot([0, *result["iteration"].values], [first, *rms], ".-", label=text)
+def _draw_fit(curve: Any, histogram: Any, result: xr.Dataset) -> None:
+    for role, (first, last) in fit_by_role(result).items():
+        history = [first, *result["rms"].sel(role=role).values]
+        curve.plot([0, *result["iteration"].values], history, ".-", label=f"{role}: {first:.3f} → {last:.3f} s")
     curve.axvline(result["is_result"].values.argmax(), color="0.6", linestyle=":")
     curve.set(xlabel="iteration", ylabel="RMS residual (s)", ylim=(0, None))
     curve.xaxis.set_major_locator(MaxNLocator(integer=True))
     curve.legend()
+    picks = result.sizes["pick"]
+    before, after = (result[name][spread(picks)].values for name in ("residual_before", "residual"))
     bins = np.linspace(-1, 1, 81) * max(np.percentile(np.abs(before), 99), 1e-6)
-    spread.hist(before, bins, color="0.7", label="before")
-    spread.hist(after, bins, histtype="step", color="tab:blue", label="after")
-    spread.set(xlabel="observed - predicted (s)", ylabel="picks")
-    spread.legend()
+    histogram.hist(before, bins, color="0.7", label="before")
+    histogram.hist(after, bins, histtype="step", color="tab:blue", label="after")
+    histogram.set(xlabel="observed - predicted (s)", ylabel="picks" + if_sampled(picks))
+    histogram.legend()
 
 
 def _draw_shifts(above: Any, aside: Any, grid: Grid, result: xr.Dataset) -> None:

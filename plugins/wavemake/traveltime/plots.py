@@ -1,4 +1,4 @@
-"""Isochrons and rays over the speed model, and residuals."""
+"""Quick looks: the speed model, isochrons and rays over it, and residuals."""
 
 from typing import Any
 
@@ -7,12 +7,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from wavemake.core.excerpts import if_sampled, spread, thinned
 from wavemake.traveltime.grid import Grid, distance_and_azimuth
+from wavemake.traveltime.key_numbers import finite, rms
 from wavemake.traveltime.medium import SPEED_NAMES
+from wavemake.traveltime.sections import sections
 
-_PLANES = ((0, 2), (0, 1), (1, 2))
-_MOST_NODES_A_SIDE = 1500
 MOST_MARKS = 20_000
+_SPEED_LABEL = "speed (km/s); walls are grey"
 
 
 def label(axis: str) -> str:
@@ -22,6 +24,12 @@ def label(axis: str) -> str:
 def places(result: xr.Dataset, prefix: str, grid: Grid) -> np.ndarray:
     """With longitudes on the grid's own turn."""
     return grid.positions(grid.indices(np.stack([result[f"{prefix}_{axis}"].values for axis in grid.axes], axis=-1)))
+
+
+def plane(across: int) -> tuple[int, int]:
+    """The axes that run down and to the right in a cut."""
+    down, right = (axis for axis in range(3) if axis != across)
+    return down, right
 
 
 def frame(axes: Any, grid: Grid, down: int, right: int) -> None:
@@ -35,71 +43,97 @@ def frame(axes: Any, grid: Grid, down: int, right: int) -> None:
         axes.set_aspect(ratio if 0.25 < ratio * np.ptp(vertical) / np.ptp(horizontal) < 4 else "auto")
 
 
-def draw_times(figure: Figure, times: xr.Dataset, model: xr.Dataset | None = None) -> None:
+def level_title(axis: str, position: float) -> str:
+    return f"{axis} = {position:.5g}{'°' if axis in ('lat', 'lon') else ' km'}"
+
+
+def draw_model(figure: Figure, model: xr.Dataset, *context: xr.Dataset) -> str:
+    grid, speeds = Grid.from_attrs(model.attrs), {phase: name for phase, name in SPEED_NAMES.items() if name in model}
+    figure.set_size_inches(15, 4.5 * len(speeds))
+    for (phase, name), part in zip(speeds.items(), figure.subfigures(len(speeds), squeeze=False).flat, strict=True):
+        part.suptitle(f"{phase} speed")
+        if cuts := _open_ground(sections(model[name], [size // 2 for size in grid.shape])):
+            _draw_sections(part, grid, cuts, _SPEED_LABEL)
+        else:
+            _draw_line(part, grid, model[name], "speed (km/s)")
+    return "The speeds on the solve grid, in cuts through its middle."
+
+
+def draw_times(figure: Figure, times: xr.Dataset, model: xr.Dataset | None = None) -> str:
     grid, drawn = Grid.from_attrs(times.attrs), [name for name in ("time", "predicted") if name in times]
     figure.set_size_inches(15, 4.5 * len(drawn))
-    for name, part in zip(drawn, figure.subfigures(len(drawn), squeeze=False).flat, strict=True):
-        if name == "time":
-            _draw_table(part, grid, times, model)
-        else:
-            _draw_picks(part, grid, times)
-
-
-def _draw_table(figure: Any, grid: Grid, times: xr.Dataset, model: xr.Dataset | None) -> None:
-    """Cuts through the first source. Rays are projected onto them."""
-    field, source = times["time"].isel(source=0), places(times, "source", grid)[0]
-    node = np.clip(np.rint(grid.indices(source)), 0, np.array(grid.shape) - 1).astype(int)
-    planes = [plane for plane in _PLANES if min(grid.shape[axis] for axis in plane) > 1]
-    figure.suptitle(f"First arrivals from {field['source'].item()}")
-    if not planes:
-        along, axes = grid.axes[int(np.argmax(grid.shape))], figure.subplots()
-        axes.plot(field[along], field.values.ravel())
-        axes.set(xlabel=label(along), ylabel="time (s)")
-        return
-    cuts = []
-    for plane in planes:
-        across = 3 - sum(plane)
-        thin = {grid.axes[axis]: slice(None, None, -(-grid.shape[axis] // _MOST_NODES_A_SIDE)) for axis in plane}
-        cut = {grid.axes[across]: node[across], **thin}
-        time = field.isel(cut).load()
-        backdrop = time if model is None else model[SPEED_NAMES[field["source_phase"].item()]].isel(cut).load()
-        cuts.append((across, time.where(np.isfinite(time)), backdrop.where(np.isfinite(backdrop) & (backdrop > 0))))
-    shown = np.concatenate([backdrop.values.ravel() for _, _, backdrop in cuts])
-    low, high = (np.nanmin(shown), np.nanmax(shown)) if np.isfinite(shown).any() else (0, 1)
-    reached = np.concatenate([time.values[np.isfinite(time.values)] for _, time, _ in cuts])
-    levels = MaxNLocator(14).tick_values(reached.min(initial=1e30) if reached.size else 0, reached.max(initial=1e-3))[
-        1:
-    ]
-    fan = places(times, "fan", grid) if "fan" in times.dims else np.zeros((0, 0, 3))
-    panels = figure.subplots(1, len(planes), squeeze=False)[0]
-    for axes, (down, right), (across, time, backdrop) in zip(panels, planes, cuts, strict=True):
-        x, y, name = time[grid.axes[right]], time[grid.axes[down]], grid.axes[across]
-        axes.set_facecolor("0.35")
-        mesh = axes.pcolormesh(x, y, backdrop, cmap="YlGnBu", vmin=low, vmax=high + (high - low) / 4)
-        axes.clabel(axes.contour(x, y, time, levels, colors="k", linewidths=0.7), fmt="%g s", fontsize=7)
-        axes.plot(fan[..., right].T, fan[..., down].T, color="crimson", linewidth=0.6)
-        axes.plot(source[right], source[down], "*", color="crimson", markersize=12, clip_on=not grid.contains(source))
-        axes.set_title(f"{name} = {time[name].item():g}{'°' if name in ('lat', 'lon') else ' km'}")
-        frame(axes, grid, down, right)
-    figure.colorbar(
-        mesh,
-        ax=panels,
-        label="time (s)" if model is None else "speed (km/s); walls are grey",
-        shrink=0.7,
-        panchor=False,
+    return " ".join(
+        _draw_table(part, grid, times, model) if name == "time" else _draw_picks(part, grid, times)
+        for name, part in zip(drawn, figure.subfigures(len(drawn), squeeze=False).flat, strict=True)
     )
 
 
-def _draw_picks(figure: Any, grid: Grid, times: xr.Dataset) -> None:
+def _open_ground(speeds: dict[int, xr.DataArray]) -> dict[int, xr.DataArray]:
+    return {across: cut.where(cut > 0) for across, cut in speeds.items()}
+
+
+def _finite_range(cuts: dict[int, xr.DataArray]) -> tuple[float, float]:
+    values = np.concatenate([cut.values[np.isfinite(cut.values)] for cut in cuts.values()])
+    return (values.min(), values.max()) if values.size else (0, 1)
+
+
+def _draw_line(figure: Any, grid: Grid, field: xr.DataArray, quantity: str) -> None:
+    along, axes = grid.axes[int(np.argmax(grid.shape))], figure.subplots()
+    axes.plot(field[along], field.values.ravel())
+    axes.set(xlabel=label(along), ylabel=quantity)
+
+
+def _draw_sections(figure: Any, grid: Grid, cuts: dict[int, xr.DataArray], quantity: str) -> list[Any]:
+    low, high = _finite_range(cuts)
+    panels = figure.subplots(1, len(cuts), squeeze=False)[0]
+    for axes, (across, cut) in zip(panels, cuts.items(), strict=True):
+        (y, x), name = (cut[dim].values for dim in cut.dims), grid.axes[across]
+        # Lines must stay visible over the darkest colour.
+        mesh = axes.pcolormesh(x, y, cut.values, cmap="YlGnBu", vmin=low, vmax=high + (high - low) / 4)
+        axes.set(title=level_title(name, cut[name].item()), facecolor="0.35")
+        frame(axes, grid, *plane(across))
+    figure.colorbar(mesh, ax=panels, label=quantity, shrink=0.7, panchor=False)
+    return list(panels)
+
+
+def _draw_table(figure: Any, grid: Grid, times: xr.Dataset, model: xr.Dataset | None) -> str:
+    first = times.isel(source=0)
+    field, source, name = first["time"], places(first, "source", grid), first["source"].item()
+    node = np.clip(np.rint(grid.indices(source)), 0, np.array(grid.shape) - 1).astype(int).tolist()
+    figure.suptitle(f"First arrivals from {name}", parse_math=False)
+    caption = f"First arrivals from {name} (source 1 of {times.sizes['source']:,})"
+    if not (cuts := sections(field, node)):
+        _draw_line(figure, grid, field, "time (s)")
+        return f"{caption}."
+    if model is None:
+        panels = _draw_sections(figure, grid, cuts, "time (s)")
+    else:
+        speeds = sections(model[SPEED_NAMES[first["source_phase"].item()]], node)
+        panels = _draw_sections(figure, grid, _open_ground(speeds), _SPEED_LABEL)
+    earliest, latest = _finite_range(cuts)
+    levels = MaxNLocator(14).tick_values(earliest, max(latest, 1e-3))[1:]
+    fan = places(times, "fan", grid) if "fan" in times.dims else np.zeros((0, 0, 3))
+    for axes, (across, time) in zip(panels, cuts.items(), strict=True):
+        (y, x), (down, right) = (time[dim].values for dim in time.dims), plane(across)
+        axes.clabel(axes.contour(x, y, time.values, levels, colors="k", linewidths=0.7), fmt="%g s", fontsize=7)
+        axes.plot(fan[..., right].T, fan[..., down].T, color="crimson", linewidth=0.6)
+        axes.plot(source[right], source[down], "*", color="crimson", markersize=12, clip_on=not grid.contains(source))
+    rays = " Some rays are projected onto each cut." * bool(fan.size)
+    return f"{caption}: isochrons in cuts through the source{', over the speed' * (model is not None)}.{rays}"
+
+
+def _draw_picks(figure: Any, grid: Grid, times: xr.Dataset) -> str:
     events, stations = places(times, "event", grid), places(times, "station", grid)
-    residual = times["residual"].values[np.isfinite(times["residual"].values)]
-    where, curve, *spread = figure.subplots(1, 2 + bool(residual.size))
+    picks = times.sizes["pick"]
+    times = times.isel(pick=spread(picks))
+    residual = finite(times["residual"])
+    where, curve, *histogram = figure.subplots(1, 2 + bool(residual.size))
     down, right = (1, 2) if min(grid.shape[1:]) > 1 else (0, 1 if grid.shape[1] > 1 else 2)
     where.plot(*events[:MOST_MARKS, [right, down]].T, ".", color="0.4", markersize=2, label="events")
     where.plot(*stations[:, [right, down]].T, "^", color="crimson", markersize=5, label="stations", clip_on=False)
     frame(where, grid, down, right)
     where.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    some = times.isel(pick=slice(None, None, -(-times.sizes["pick"] // MOST_MARKS)))
+    some = times.isel(pick=thinned(times.sizes["pick"], MOST_MARKS))
     single = (some["pick_other_event"].values < 0) & (some["pick_other_station"].values < 0)
     ends = events[some["pick_event"].values], stations[some["pick_station"].values]
     distance = distance_and_azimuth(*ends, grid.spherical)[0][single]
@@ -107,7 +141,8 @@ def _draw_picks(figure: Any, grid: Grid, times: xr.Dataset) -> None:
         curve.plot(distance, some[name].values[single], ".", color=colour, markersize=2, label=name)
     curve.set(xlabel="epicentral distance (km)", ylabel="time (s)")
     curve.legend(markerscale=4, loc="upper left")
-    for axes in spread:
+    for axes in histogram:
         axes.hist(residual, 80, color="tab:blue")
-        rms = np.sqrt(np.mean(residual**2))
-        axes.set(xlabel="observed - predicted (s)", ylabel="picks", title=f"{residual.size} picks, RMS {rms:.3f} s")
+        title = f"{residual.size:,} picks{if_sampled(picks)}, RMS {rms(residual):.3f} s"
+        axes.set(xlabel="observed - predicted (s)", ylabel="picks", title=title)
+    return f"The survey's stations and events, and times against distance{', with their residuals' * bool(histogram)}."
