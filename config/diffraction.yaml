@@ -13,13 +13,13 @@ diffraction:
       sensor: { thickness_mm: 0.3, layers: 2 }
     beam:
       spectrum: { energy_eV: 7120, fwhm_eV: 30, channels: 60, sase_spike_eV: 2 }
-      fluence_per_m2: 1.0e+23
+      fluence_per_m2: 1.0e+23 # 1e11 photons in 1 µm²
     crystals:
       protein:
         # A PDB, mmCIF, MTZ or .hkl file. The demo makes this one.
         structure: { file: results/examples/iron-cluster.pdb }
-        cells: 20
-        volume_um3: 20
+        cells: 20 # along each edge of one mosaic block
+        volume_um3: 20 # of the crystal within the beam
         mosaic: { spread_deg: 0.1, domains: 12 }
     background:
       water: { volume_um3: 60 }
