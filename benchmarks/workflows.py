@@ -153,7 +153,9 @@ def _run(device: Device) -> Iterator[Row]:
             run_snakemake(folder, compiling, "results/detector/small/run/corrected.zarr")
             shutil.rmtree(results.with_name("small") / "run")
             _forget(inputs)
-            seconds, peak = run_snakemake(folder, config | {"device": choice}, "results/detector/job/run/corrected.zarr")
+            seconds, peak = run_snakemake(
+                folder, config | {"device": choice}, "results/detector/job/run/corrected.zarr"
+            )
             last = zarr.open_array(results / "run/corrected.zarr/data", mode="r")[-len(expected) :, 15]
             label = f"run: {size / 1e9:.1f} GB, device {choice}, {peak:.2f} GB"
             yield row(label, device, seconds, "only reading and writing", baseline, 0.8, np.array_equal(last, expected))

@@ -2,8 +2,6 @@
 
 import argparse
 import contextlib
-import cProfile
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -80,23 +78,19 @@ JOBS: dict[str, Callable[[int], Config]] = {
 
 
 def _steps(config: Config, device: Device) -> Iterator[tuple[str, Callable[[], Any]]]:
-    for store, task in Project(config).tasks.items():
+    tasks = Project(config).tasks
+    for store in sorted(tasks, key=lambda store: list(config).index(store.parts[1])):
         label = f"{store.parts[1]} {Path(*store.parts[3:]).with_suffix('')}"
-        yield label, partial(run_task, task, store, device=device)
+        yield label, partial(run_task, tasks[store], store, device=device)
         yield f"{label}, figure", partial(outputs.plot, [store], Path("a.png"))
         for name, files in _EXPORTS.get(Store(store).attrs["task"], {}).items():
             yield f"{label}, {name}", partial(outputs.export, name, store, list(map(Path, files)))
 
 
-def _measure(config: Config, device: Device, whole: bool, profiles: Path | None) -> dict[str, tuple[float, float]]:
-    found = {}
+def _measure(config: Config, device: Device, whole: bool) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         outputs.make_example(Path("results/examples/iron-cluster.pdb"))
-        for label, step in _steps(config, device):
-            profile = cProfile.Profile()
-            found[label] = seconds_and_memory(partial(profile.runcall, step) if profiles else step)
-            if profiles:
-                profile.dump_stats(profiles / f"{label.replace(os.sep, ' ')}.prof")
+        found = {label: seconds_and_memory(step) for label, step in _steps(config, device)}
     if whole:
         with tempfile.TemporaryDirectory() as folder:
             found["all of it by snakemake"] = run_snakemake(Path(folder).resolve(), config | {"device": device})
@@ -108,14 +102,13 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--only", nargs="+", choices=list(JOBS), default=list(JOBS))
     parser.add_argument("--snakemake", action="store_true", help="also run each job through snakemake")
-    parser.add_argument("--profiles", type=lambda name: Path(name).absolute(), help="a folder for the large steps'")
     options = parser.parse_args()
     device = resolve_device(options.device)
     print(f"{'':<52}{'first, s':>9}{'usual, s':>9}{'10x, s':>9}{'usual, GB':>11}{'10x, GB':>9}")
     for name in options.only:
-        first = _measure(JOBS[name](1), device, False, None)
-        usual = _measure(JOBS[name](1), device, options.snakemake, None)
-        large = _measure(JOBS[name](_SCALE), device, options.snakemake, options.profiles)
+        first = _measure(JOBS[name](1), device, False)
+        usual = _measure(JOBS[name](1), device, options.snakemake)
+        large = _measure(JOBS[name](_SCALE), device, options.snakemake)
         for label, (seconds, memory) in usual.items():
             print(
                 f"{f'{name}: {label}':<52}{first.get(label, usual[label])[0]:>9.2f}{seconds:>9.2f}"

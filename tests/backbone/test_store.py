@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from backbone.harness import contents
 from wavemake import InputError, InputPath, Plan, Store, Task, Variable, WavemakeError, run_task
 from wavemake.core import cli
-from wavemake.core.store import arrays, writer
+from wavemake.core.store import regions, writer
 
 COMPUTED, BROKEN = [], set()
 
@@ -107,9 +107,9 @@ def test_any_layout_is_stored_whole_with_one_writer_for_each_file(
     tmp_path_factory, shape, split, in_pieces, chunk_bytes
 ):
     task = Grid(shape=shape, split=split, in_pieces=in_pieces, chunk_bytes=chunk_bytes)
-    written, flush = Counter(), arrays.flush
+    written, flush = Counter(), regions.flush
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "flush", lambda paths: (written.update(paths := list(paths)), flush(paths)))
+        patch.setattr(regions, "flush", lambda paths: (written.update(paths := list(paths)), flush(paths)))
         path = run_task(task, tmp_path_factory.mktemp("layout") / "grid.zarr")
     check(task, path)
     assert set(written.values()) == {1}
@@ -183,7 +183,7 @@ def test_a_stop_at_any_step_of_the_driver_leaves_the_old_store_or_the_new(tmp_pa
         steps = itertools.count()
         with monkeypatch.context() as patch:
             patch.setattr(writer, "flush", stopping(writer.flush))
-            patch.setattr(writer.ArrayWriter, "write", stopping(writer.ArrayWriter.write))
+            patch.setattr(writer.ArrayFiles, "write", stopping(writer.ArrayFiles.write))
             patch.setattr(Path, "rename", stopping(Path.rename))
             try:
                 run_task(task, path)

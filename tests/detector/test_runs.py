@@ -20,6 +20,7 @@ from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import Simulation
 from wavemake.detector.runs.euxfel_writer import write_module_file
 from wavemake.detector.simulation import Defect, SimulatedDetector
+from wavemake.detector.simulation_tasks import Digitise
 from wavemake.geometry import read_geom
 
 SHAPE, CELLS = (4, 8), 70
@@ -259,7 +260,7 @@ def test_a_run_under_other_conditions_is_refused(tmp_path):
     job = {
         "model": "agipd",
         "runs": {"r": tmp_path / "run"},
-        "constants": {"darks": [tmp_path / "dark"]},
+        "constants": {"darks": [tmp_path / "dark"], "limits": {"zero_noise_is_bad": False}},
         "correction": {"fixed_stage": 0},
     }
     with pytest.raises(InputError, match=r"runs.r: its integration_time is 20, but the constants were measured at 15"):
@@ -407,6 +408,20 @@ def test_the_beamline_returns_its_photons(tmp_path, beamline, model, device):
         device=device,
     )
     np.testing.assert_array_equal(zarr.open_array(again / "data")[:], stores["shots/corrected"]["data"])
+
+
+@pytest.mark.parametrize("model", ["agipd", "jungfrau"])
+def test_darks_out_of_order_and_gains_upside_down_are_refused(tmp_path, beamline, model):
+    simulation = beamline["simulation"] | {"dark_trains": 4}
+    darks = [
+        run_task(Digitise(model=model, simulation=simulation, dark_stage=stage), tmp_path / f"{stage}.zarr")
+        for stage in range(3)
+    ]
+    for wrong in darks[::-1], darks[:1] * 3:
+        with pytest.raises(InputError, match=r"constants.darks: \d+% of the constants are flagged.*highest gain first"):
+            run_job("detector", {"model": model, "constants": {"darks": wrong}}, tmp_path / "out")
+    with pytest.raises(InputError, match=r"stage_gains: they multiply"):
+        run_job("detector", {"model": model, "constants": {"darks": darks, "stage_gains": [41, -1.4, -0.11]}}, tmp_path)
 
 
 def test_real_jungfrau_frames_give_their_authors_values_through_snakemake(tmp_path, public):

@@ -85,9 +85,8 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
         if identities(task.input_paths()) != provenance["inputs"]:
             writer.discard()
             raise WavemakeError("an input changed while it was being read; run again")
-        devices = ", ".join(sorted({str(summary["_device"]) for _, summary in writer.summaries()}))
-        attrs = {"wavemake_version": version("wavemake"), **provenance, "fingerprint": mark, "device": devices}
-        writer.publish(looped or task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
+        attrs = {"wavemake_version": version("wavemake"), **provenance, "fingerprint": mark}
+        devices = writer.publish(looped or task.finish(plan, writer.summaries()), {**attrs, **plan.attrs})
     _log.info(
         f"done in {time.perf_counter() - start:.1f} s on {devices}"
         + ("" if looped else f"; workers computed for {seconds[0]:.2f} s and wrote for {seconds[1]:.2f} s")

@@ -8,8 +8,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from wavemake.core.device import Device, DeviceChoice, describe_device, release_memory, resolve_device
 from wavemake.core.errors import WavemakeError
 from wavemake.core.store.writer import ShardWriter
@@ -41,7 +39,7 @@ def run_shard(assignment: Assignment, number: int, region: Region, note: Any) ->
         start = time.perf_counter()
         values = _compute(assignment, device, lambda prepared: Shard(region, device, prepared, note, writer.write))
     computed = time.perf_counter()
-    writer.finish({**values, "_device": np.array(describe_device(device))})
+    writer.finish(values, describe_device(device))
     return computed - start, time.perf_counter() - computed
 
 

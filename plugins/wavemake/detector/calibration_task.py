@@ -15,6 +15,7 @@ from wavemake.core.task import Plan, Region, Shard, Task, Values, lazily
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.constant_files import FileConstant, find_constants, provides, read_constants
+from wavemake.detector.flags import Flag
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import ConstantsSource, Selection, Simulation
 from wavemake.detector.runs.index import FrameList, RunIndex, index_run
@@ -24,6 +25,7 @@ from wavemake.detector.simulation import SimulatedDetector
 _log = logging.getLogger("wavemake")
 _PIECE_PIXELS = 2**21
 _READ_BYTES = 64 * 2**20
+_MOST_FLAGGED = 0.6
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class Calibrate(Task):
             raise InputError(f"constants.darks: there are {len(darks)}, but the Offset file has {stages} stages")
         if source.stage_gains and ("gain" in names or len(source.stage_gains) != stages):
             raise InputError(f"constants.stage_gains: give one for each of the {stages} stages, and no gain file")
+        if source.stage_gains and abs(source.stage_gains[-1]) < abs(source.stage_gains[0]):
+            raise InputError(
+                "constants.stage_gains: they multiply the signal, so they grow with the stage; "
+                "for ADU per keV or per photon, give 1 over each"
+            )
         seen = [int(dark.cell[dark.cell < model.cells].max(initial=0)) + 1 for dark in darks]
         cells = max([constant.sizes.get("cell", 1) for constant in offsets] or seen)
         in_kev = model.name == "jungfrau" and "relativegain" in files[modules[0]]
@@ -171,7 +178,8 @@ class Calibrate(Task):
             if self.simulation:
                 values["gain"] = SimulatedDetector(model, self.simulation, module).gains(part)
             if "bad" in values:
-                flagged += np.array([np.count_nonzero(values["bad"]), values["bad"].size])
+                measured = values["bad"][:, ~(values["bad"] & Flag.NO_DARK_DATA).all(axis=(0, 2, 3))]  # cells in use
+                flagged += np.array([np.count_nonzero(measured), measured.size])
             shard.write(
                 {"cell": slice(part.start, part.stop)}, {n: v if n == "bias" else v[None] for n, v in values.items()}
             )
@@ -200,4 +208,9 @@ class Calibrate(Task):
         flagged, total = sum((summary["flagged"] for _, summary in summaries), np.zeros(2, np.int64))
         if total:
             _log.info(f"{flagged} of {total} constants are flagged ({flagged / total:.2%})")
+        if self.constants.darks and flagged > _MOST_FLAGGED * total:
+            raise InputError(
+                f"constants.darks: {flagged / total:.0%} of the constants are flagged, which would blank the runs. "
+                "Give one run for each gain stage, highest gain first, or check constants.limits"
+            )
         return {}

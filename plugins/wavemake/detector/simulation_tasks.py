@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -71,7 +72,10 @@ class Digitise(Task):
         # Shots are stored with all their panels together, so only darks split by module.
         together = len(modules) if self.dark_stage is None else 1
         step = max(min(_SHARD_BYTES // (2 * model.planes * height * width * together), -(-frames // 2)), 1)
-        return Plan(sizes, self.variables, {"frame": step, "module": together}, known, {"model": self.model})
+        # A chunk for each frame, because darks are read cell by cell
+        data = replace(self.variables["data"], chunk_bytes=2 * model.planes * height * width)
+        split = {"frame": step, "module": together}
+        return Plan(sizes, {**self.variables, "data": data}, split, known, {"model": self.model})
 
     def prepare(self, device: Any) -> Photons:
         return Photons(self.simulation.photons, MODELS[self.model])

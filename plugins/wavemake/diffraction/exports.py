@@ -26,12 +26,16 @@ def _series(store: Store) -> ImageSeries:
     truth = {name: store.read(name) for name in ("cell_vectors", "spot_scale", "is_hit", "fluence") if name in store}
     offset = noise.get("offset_adu", 0)
     offset = np.float32(offset) if offset % 1 else image.dtype.type(offset)
+
+    def read(shots: slice) -> np.ndarray:
+        """DIALS and CrystFEL expect the pedestal to be gone."""
+        return store.read("image", shots) - offset if offset else store.read("image", shots)
+
     return ImageSeries(
         geometry_from_store(store.read, store.attrs),
         image.shape,
         offset.dtype,
-        # DIALS and CrystFEL expect the pedestal to be gone.
-        lambda shots: store.read("image", shots) - offset,
+        read,
         (spectrum * energy).sum(axis=1) / spectrum.sum(axis=1, dtype=float),
         adu_per_photon=noise.get("gain_adu", 1),
         saturation=noise["saturation_adu"] - float(offset) if noise.get("saturation_adu") else None,

@@ -35,8 +35,10 @@ def write_cxi(series: ImageSeries, path: Path, geom_path: Path) -> None:
         for batch in series.batches():
             data[batch] = values = series.read(batch)
             if mask is not None:
-                fixed = np.uint32(0) if series.good is None else (~series.good).astype(np.uint32)
-                mask[batch] = fixed | (series.read_mask(batch, values) if series.read_mask else 0)
+                flags = series.read_mask(batch, values) if series.read_mask else np.zeros(values.shape, np.uint32)
+                if series.good is not None:
+                    flags |= ~series.good
+                mask[batch] = flags
         for name, values in series.per_frame.items():
             file[f"entry_1/{name}"] = values.astype(h5py.string_dtype()) if values.dtype.kind in "UT" else values
         detector["experiment_identifier"] = h5py.SoftLink("/entry_1/experiment_identifier")

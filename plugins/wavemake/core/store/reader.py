@@ -13,6 +13,8 @@ from wavemake.core.errors import InputError, reading
 if TYPE_CHECKING:
     import zarr  # imported on use: Snakemake loads this module with every plugin's parameters
 
+    from wavemake.core.store.regions import ArrayFiles
+
 FORMAT = 1
 
 
@@ -27,7 +29,7 @@ class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         import zarr
 
-        self.path = Path(path)
+        self.path, self._arrays = Path(path), dict[str, "ArrayFiles"]()
         with reading(path, "a Zarr store"):
             self._group = zarr.open_group(path, mode="r")
             self.attrs: dict[str, Any] = dict(self._group.attrs)
@@ -40,17 +42,24 @@ class Store:
         return name in self._group
 
     def array(self, name: str) -> "zarr.Array":
+        return self.files(name).array
+
+    def files(self, name: str) -> "ArrayFiles":
         import zarr
 
-        found = self._group.get(name)
-        if not isinstance(found, zarr.Array):
-            raise InputError(f"{self.path}: has no variable {name!r}; it was made by {self.attrs.get('task')}")
-        return found.with_config({"read_missing_chunks": False})
+        from wavemake.core.store.regions import ArrayFiles
+
+        if name not in self._arrays:
+            found = self._group.get(name)
+            if not isinstance(found, zarr.Array):
+                raise InputError(f"{self.path}: has no variable {name!r}; it was made by {self.attrs.get('task')}")
+            self._arrays[name] = ArrayFiles(self.path, found)
+        return self._arrays[name]
 
     def read(self, name: str, index: Any = ...) -> np.ndarray:
-        array = self.array(name)
+        files = self.files(name)
         with reading(self.path / name, "a whole Zarr array"):
-            return np.asarray(array[index])
+            return files[index]
 
     def check_files(self) -> None:
         """Refuse a store that lacks a file. Quick: it reads no data, whose checksums are tested as it is read."""

@@ -23,8 +23,9 @@ from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, WavemakeError
-from wavemake.core.store.arrays import ArrayWriter, create_array, flush
+from wavemake.core.store.arrays import create_array
 from wavemake.core.store.reader import FORMAT, Store, is_store
+from wavemake.core.store.regions import ArrayFiles, flush
 from wavemake.core.task import Plan, Region, Values, Variable
 
 _LOCK_SECONDS = 10  # a killed run's driver takes a moment to go
@@ -36,7 +37,7 @@ class ShardWriter:
     def __init__(self, folder: Path, sharded: frozenset[str], number: int, region: Region) -> None:
         self._folder, self._sharded, self._region = folder, sharded, region
         self._marker = folder / "done" / f"{number}.npz"
-        self._arrays: dict[str, ArrayWriter] = {}
+        self._arrays: dict[str, ArrayFiles] = {}
 
     def is_done(self) -> bool:
         """Dask runs a shard again if its worker was lost before the driver heard of the result."""
@@ -46,16 +47,16 @@ class ShardWriter:
         store = self._folder / "store"
         for name, part in values.items():
             if name not in self._arrays:
-                self._arrays[name] = ArrayWriter(store, zarr.open_array(store, path=name, mode="r+", zarr_format=3))
+                self._arrays[name] = ArrayFiles(store, zarr.open_array(store, path=name, mode="r+", zarr_format=3))
             self._arrays[name].write(self._region | piece, part)
 
-    def finish(self, values: Values) -> None:
+    def finish(self, values: Values, device: str) -> None:
         self.write({}, {name: values[name] for name in self._sharded & values.keys()})
         flush(self._folder / "store" / name for name in self._arrays)
         draft = self._marker.with_suffix(f".{os.urandom(8).hex()}")
         with draft.open("wb") as file:
             summary = {name: value for name, value in values.items() if name not in self._sharded}
-            np.savez(file, allow_pickle=False, _written=sorted(self._arrays), **summary)
+            np.savez(file, allow_pickle=False, _written=sorted(self._arrays), _device=device, **summary)
         flush([draft])
         draft.replace(self._marker)
 
@@ -132,17 +133,18 @@ class StoreWriter:
             with np.load(self._folder / "done" / f"{number}.npz") as summary:
                 yield region, summary
 
-    def publish(self, values: Mapping[str, ArrayLike], attrs: Mapping[str, Any]) -> None:
-        """Complete the store with the remaining variables, and give it its name."""
+    def publish(self, values: Mapping[str, ArrayLike], attrs: Mapping[str, Any]) -> str:
+        """Complete the store with the remaining variables, and give it its name. Returns what computed it."""
         whole = {**self._plan.known, **values}
-        self._gather({name for name in self._plan.variables if name not in whole})
+        devices = self._gather({name for name in self._plan.variables if name not in whole})
         for name, value in whole.items():
             self._write_whole(name, np.asarray(value))
         for leftover in self._store.rglob("*.partial"):
             leftover.unlink(missing_ok=True)
         coordinates = [name for name, v in self._plan.variables.items() if v.coordinate and v.dims != (name,)]
         listing = {"coordinates": " ".join(coordinates)} if coordinates else {}
-        zarr.open_group(self._store, mode="r+").attrs.update({"wavemake_format": FORMAT, **attrs, **listing})
+        attrs = {"wavemake_format": FORMAT, **attrs, "device": devices, **listing}
+        zarr.open_group(self._store, mode="r+").attrs.update(attrs)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
             zarr.consolidate_metadata(self._store)
@@ -158,15 +160,16 @@ class StoreWriter:
         self._store.rename(self._output)
         flush([self._output.parent])
         shutil.rmtree(self._sibling, ignore_errors=True)
+        return devices
 
     def discard(self) -> None:
         """Forget the finished shards."""
         (self._store / "zarr.json").unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _gather(self, from_shards: set[str]) -> None:
-        """Join the gathered variables in files, because a long list of spots need not fit in memory."""
-        plan = self._plan
+    def _gather(self, from_shards: set[str]) -> str:
+        """Join the shards' devices and variables; these in files, because a list of spots need not fit in memory."""
+        plan, devices = self._plan, set()
         gathered = {name: plan.variables[name] for name in from_shards - self._sharded}
         listed = {name for name, variable in gathered.items() if self._comes_in_rows(variable)}
         kinds = {name: object if gathered[name].dtype == "str" else gathered[name].dtype for name in gathered}
@@ -174,6 +177,7 @@ class StoreWriter:
         with contextlib.ExitStack() as stack:
             files = {name: stack.enter_context((self._folder / name).open("wb")) for name in listed}
             for region, summary in self.summaries():
+                devices.add(str(summary["_device"]))
                 if missing := from_shards - {*summary, *summary["_written"]}:
                     raise ValueError(f"the task gave no values for {', '.join(sorted(missing))}")
                 for name, file in files.items():
@@ -184,6 +188,7 @@ class StoreWriter:
             self._write_whole(name, joined)
         for name in listed:
             self._write_rows(name)
+        return ", ".join(sorted(devices)) or "cpu"
 
     def _comes_in_rows(self, variable: Variable) -> bool:
         """Whether the shards' parts, one after the other, are the variable."""
@@ -201,14 +206,14 @@ class StoreWriter:
     def _write_whole(self, name: str, values: np.ndarray) -> None:
         variable = self._plan.variables[name]
         shape = [self._plan.sizes[dim] or size for dim, size in zip(variable.dims, values.shape, strict=True)]
-        ArrayWriter(self._store, create_array(self._store, name, variable, tuple(shape), {})).write({}, values)
+        ArrayFiles(self._store, create_array(self._store, name, variable, tuple(shape), {})).write({}, values)
 
     def _write_rows(self, name: str) -> None:
         variable, source, row = self._plan.variables[name], self._folder / name, self._shape(name)[1:]
         row_bytes = np.dtype(variable.dtype).itemsize * math.prod(row)
         rows, step = source.stat().st_size // row_bytes, max(8 * 2**20 // row_bytes, 1)
         array = create_array(self._store, name, variable, (rows, *row), {variable.dims[0]: step})
-        writer = ArrayWriter(self._store, array)
+        writer = ArrayFiles(self._store, array)
         with source.open("rb") as file:
             for start in range(0, rows, step):
                 part = np.frombuffer(file.read(step * row_bytes), variable.dtype).reshape(-1, *row)

@@ -106,4 +106,4 @@ def open_zarr_array(path: Path, name: str) -> Any:
 
     # Only our own stores are known to have every chunk written; others leave out chunks of zeros.
     group = zarr.open_group(path, mode="r")
-    return Store(path).array(name) if "wavemake_format" in group.attrs else group[name]
+    return Store(path).files(name) if "wavemake_format" in group.attrs else group[name]
