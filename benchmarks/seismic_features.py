@@ -181,7 +181,7 @@ def fine_inversion(scale: float, device: Device, _folder: Path) -> Trial:
 
 def checkerboard(scale: float, device: Device, folder: Path) -> Trial:
     events, stations, exact = _network(round(1000 * scale), 20)
-    job = _network_job(folder, events, stations) | {"checkerboard": True, "iterations": 5}
+    job = _network_job(folder, events, stations) | {"checkerboard": {"noise_s": 0}, "iterations": 5}
     run = partial(run_job, "tomography", job, folder, device=device)
     return Trial(
         f"{exact.size} pairs", run, lambda s: (misfit := s["checkerboard"]["misfit"].values)[-1] < misfit[0] / 3

@@ -14,8 +14,8 @@ import xarray as xr
 
 from benchmarks.seismic_cases import C1_SOURCE, T2_SOURCE, gradient_times, t2
 from benchmarks.timing import wall_seconds
-from benchmarks.tomography_cases import california_model, california_picks
-from benchmarks.workflows import _snakemake
+from benchmarks.tomography_cases import california_model
+from benchmarks.workflows import public_folder, run_snakemake
 from wavemake.core.device import Device, array_module, to_host
 from wavemake.traveltime import travel_times
 
@@ -26,7 +26,7 @@ type Lines = Iterator[tuple[str, bool]]
 def _run(folder: Path, device: Device, section: str, name: str, job: dict[str, Any]) -> tuple[Path, str]:
     """The folder of results, and when each was finished."""
     start, results = time.time(), folder / "results" / section / name
-    seconds, peak = _snakemake(folder, {"device": device, section: {name: job}})
+    seconds, peak = run_snakemake(folder, {"device": device, section: {name: job}})
     ends = sorted((path.stat().st_mtime - start, path.name) for path in results.glob("[!.]*"))
     steps = ", ".join(f"{step} at {end:.1f}" for end, step in ends)
     return results, f"{seconds:.1f} s ({steps}), {peak:.2f} GB in the largest process"
@@ -67,7 +67,8 @@ def compilation(device: Device, folder: Path) -> Lines:
 def california(device: Device, folder: Path, **options: Any) -> Lines:
     """On a CPU the grid is coarser."""
     shape = (61, 121, 91) if device == "gpu" else (24, 32, 24)
-    job = {"model": california_model(shape), "survey": {"picks": california_picks()}, "relocation": True}
+    picks = public_folder() / "traveltime" / "src_rec_california.dat"
+    job = {"model": california_model(shape), "survey": {"picks": picks}, "relocation": True}
     _run(folder, device, "tomography", "compiling", job | {"model": california_model((8, 8, 8)), "iterations": 1})
     results, text = _run(
         folder, device, "tomography", "california", job | {"iterations": 30, "test_share": 0.1} | options

@@ -17,7 +17,8 @@ def _checkerboard_on_cpu() -> Iterator[Row]:
     stations = np.array([(0, 30.2 + 1.6 * i / 3, 100.2 + 1.6 * j / 3) for i in range(4) for j in range(4)])
     survey = synthetic_survey(true, random.uniform((5, 30.2, 100.2), (40, 31.8, 101.8), (300, 3)), stations)
     seconds, result = cpu_seconds(partial(invert, start, survey, iterations=7, device="cpu"), 1)
-    fall, gradients = (result["misfit"][0] / result["misfit"][-1]).item(), result["evaluations"].values[-1] + 1
+    # The coverage takes a gradient at the start and one at the end.
+    fall, gradients = (result["misfit"][0] / result["misfit"][-1]).item(), result["evaluations"].values[-1] + 2
     name, peer = f"checkerboard, {fall:.0f}-fold in {gradients} gradients", "TomoATT, 14.5-fold in 20 (stated)"
     yield row(name, "cpu", seconds, peer, 88, 88 / 9, fall >= 14.5 and gradients <= 10)
 

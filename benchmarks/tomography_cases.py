@@ -1,7 +1,5 @@
 """Inversions, for benchmarks and tests."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +10,8 @@ from wavemake.traveltime import Picks, Points, Survey, arrival_times
 CHECKERBOARD_RANGES = ((-10, 50), (30, 32), (100, 102))
 
 
-def california_picks() -> Path:
-    return Path(os.environ.get("WAVEMAKE_PUBLIC", "../shared/public")).absolute() / "traveltime/src_rec_california.dat"
-
-
 def california_model(shape: tuple[int, ...]) -> dict[str, Any]:
-    """The keys of the start model for those picks."""
+    """The keys of the start model for the public California picks."""
     layers = [{"depth_km": z, "vp_km_s": v} for z, v in ((0, 4.5), (5, 5.7), (15, 6.3), (25, 6.8), (35, 7.8))]
     grid = {"depth_km": [-5, 35, shape[0]], "lat_deg": [-2, 0.5, shape[1]], "lon_deg": [-0.9, 0.9, shape[2]]}
     return {"layers": layers, "between_layers": "linear", "grid": grid}

@@ -48,11 +48,11 @@ def test_taylor(small, order, kinds, device):
     settings = Inversion(order=order, weights=weights, regularisation={"damping_s": 2}, **options)
     problem, evaluate = Problem(start, mixed_survey(small[2], kinds), settings), Evaluator(start, settings, device)
     team = Team(lambda questions: map(evaluate, questions), 2)
-    first, coverage = problem.first_state(), dict.fromkeys("PS", np.ones(grid.shape))
+    first, coverage = problem.first_state(), dict.fromkeys(["P", "S", "time"], np.ones(grid.shape))
     objective = Objective(problem, team, Replay(None), coverage, first)
     times = problem.solve(team, first, "times")["time"]
     first = problem.with_distant_events_centred(first, times)
-    problem.cap_outliers(problem.survey.picks.time - problem.paths.of_picks(times + problem.delays(first)))
+    problem.cap_outliers(problem.survey.picks.time - problem.paths.of_picks(times + problem.delays(first)), 0.07)
     state = objective.moved(first, random.normal(0, 0.1, objective.scale.size))
     direction = random.normal(size=objective.scale.size)
     value, gradient, _ = objective(state)

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import xarray as xr
 
+from benchmarks.tomography_cases import survey_of
 from wavemake.core.errors import InputError
 from wavemake.tomography import invert, relocate
 from wavemake.tomography.basis import cell_km
@@ -116,6 +118,20 @@ def test_only_the_ratios_of_weights_matter(small, device):
     )
     for name in "speed", "coverage", "station_term":
         np.testing.assert_allclose(heavy[name], plain[name], rtol=1e-6, atol=1e-9)
+
+
+def test_a_mine_is_imaged_as_well_as_a_crust(device):
+    random, errors = np.random.default_rng(0), []
+    events, stations = random.uniform(1, 14, (40, 3)), random.uniform(0, (0, 15, 15), (8, 3))
+    for km in 1, 0.01:
+        axes = dict.fromkeys("zyx", np.linspace(0, 15 * km, 8))
+        start = xr.DataArray(np.full((8, 8, 8), 5.0), axes, tuple(axes))
+        times = arrival_times(1.03 * start, km * events, km * stations, device=device)["time"].values
+        options = {"iterations": 5, "station_terms": False, "checkerboard": True}
+        board = invert(start, survey_of(km * events, km * stations, times, spherical=False), device=device, **options)
+        errors.append([(board["speed"] - board["true_speed"]).std(), board["rms"][-1, 0] / km])
+        assert board["rms"][-1, 0] > 0.01 * np.median(times)  # a checkerboard has noise unless told otherwise
+    np.testing.assert_allclose(*errors, rtol=0.01)
 
 
 def test_noisy_picks_are_damped_more(small, device):

@@ -86,8 +86,12 @@ def test_several_workers_agree_with_one(job, tmp_path):
 
 
 def test_checkerboard_with_anisotropy_and_its_figure(job, tmp_path, device):
-    options = {"checkerboard": {"horizontal_km": 55, "vertical_km": 30}, "anisotropy": True, "iterations": 15}
-    options |= {"regularisation": {"damping_s": 0.2}, "station_terms": False}  # the picks are few, and have no noise
+    options = {
+        "checkerboard": {"horizontal_km": 55, "vertical_km": 30, "noise_s": 0},
+        "anisotropy": True,
+        "iterations": 15,
+    }
+    options |= {"regularisation": {"damping_s": 0.2}, "station_terms": False}  # the picks are few
     stores = run_job("tomography", job | options, tmp_path, device=device)
     board, covered = stores["checkerboard"], stores["checkerboard"]["coverage"].values > 5
     start = board["speed_history"].values[0]
@@ -149,7 +153,11 @@ def test_p_and_s_in_a_flat_section_and_the_result_as_a_model(tmp_path, device):
         "survey": {name: tmp_path / f"{name}.csv" for name in ("stations", "events")},
         "phases": ["P", "S"],
     }
-    options = {"checkerboard": {"horizontal_km": 10, "vertical_km": 10}, "relocation": True, "iterations": 6}
+    options = {
+        "checkerboard": {"horizontal_km": 10, "vertical_km": 10, "noise_s": 0},
+        "relocation": True,
+        "iterations": 6,
+    }
     board = run_job("tomography", job | options | {"regularisation": {"damping_s": 0.1}}, tmp_path, device=device)[
         "checkerboard"
     ]

@@ -56,6 +56,16 @@ def test_ground_from_a_lattice_or_from_scattered_points(tmp_path, left_out):
     np.testing.assert_array_equal(model["speed"] == 0, model["z"] + 1 < model["y"] / 2 + model["x"] / 4)
 
 
+def test_a_file_is_not_squeezed_into_a_grid_of_another_shape(tmp_path):
+    np.save(tmp_path / "v.npy", 1 + np.arange(20.0).reshape(4, 5))
+    model = {"file": tmp_path / "v.npy", "speed_unit": "km/s"}
+    assert load_model(**model, grid={"z_km": [0, 3, 4], "x_km": [0, 4, 5]})["speed"].max() == 20
+    part = {"z_km": [0, 1, 2], "x_km": [0, 4, 5]}
+    with pytest.raises(InputError, match="give its extent"):
+        load_model(**model, grid=part)
+    assert load_model(**model, grid=part, extent={"z_km": [0, 3], "x_km": [0, 4]})["speed"].max() == 10
+
+
 @pytest.fixture
 def network(tmp_path):
     stations, events = [(0, 1.5, 2), (0, 9, 9), (-1, 4, 12)], [(5.5, 5, 5), (8, 0, 11.2)]

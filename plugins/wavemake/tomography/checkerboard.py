@@ -7,7 +7,7 @@ import numpy as np
 
 from wavemake.tomography.basis import cell_km
 from wavemake.tomography.parameters import Checkerboard
-from wavemake.tomography.problem import Problem
+from wavemake.tomography.problem import Problem, likely_pick_error
 from wavemake.tomography.replay import Replay
 from wavemake.traveltime.medium import Medium
 
@@ -38,6 +38,7 @@ def observe_checkerboard(problem: Problem, board: Checkerboard, team: "Team", re
     times = replay.recall("checkerboard", [], lambda: problem.solve(team, problem.first_state(), "times", of=truth))[
         "time"
     ]
-    noise = np.random.default_rng([problem.settings.seed, 1]).normal(0, board.noise_s, times.size)
+    deviation = likely_pick_error(times) if board.noise_s is None else board.noise_s
+    noise = np.random.default_rng([problem.settings.seed, 1]).normal(0, deviation, times.size)
     problem.observe(replace(survey, picks=survey.picks._replace(time=problem.paths.of_picks(times + noise))))
     return truth

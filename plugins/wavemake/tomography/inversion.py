@@ -11,7 +11,7 @@ import numpy as np
 from wavemake.core.errors import InputError
 from wavemake.tomography.misfit import FITTED, TEST, VALIDATION
 from wavemake.tomography.objective import Objective
-from wavemake.tomography.problem import Problem
+from wavemake.tomography.problem import Problem, likely_pick_error
 from wavemake.tomography.question import Wanted
 from wavemake.tomography.relocation import Located, Locator
 from wavemake.tomography.replay import Arrays, Replay
@@ -60,7 +60,7 @@ class Run:
         first = self._survey_the_rays(self._state)
         self._state = problem.with_distant_events_centred(self._state, first["time"])
         self._outcome = outcome = Outcome(self._residuals(first["time"]))
-        problem.cap_outliers(outcome.before)
+        problem.cap_outliers(outcome.before, likely_pick_error(first["time"]))
         self._locator = Locator(problem, settings.relocation) if settings.relocation else None
         self._record(first["time"])
         if settings.iterations:

@@ -33,8 +33,7 @@ class Models:
         if settings.anisotropy:
             if min(start.grid.shape[1:]) == 1:
                 raise InputError("anisotropy: needs a grid that extends both north and east")
-            _, north, east = start.grid.steps_km(*np.ogrid[: start.grid.shape[0], : start.grid.shape[1]])
-            aspect = max(np.abs(north / east).max(), np.abs(east / north).max())
+            aspect = np.maximum(start.grid.cell_aspect(), 1 / start.grid.cell_aspect()).max()
             limit = min(_STRONGEST_ANISOTROPY, 0.49 / float(1 + aspect))  # what the solver's stencil can hold
             if any(np.abs(start.anisotropy.get(name, 0)).max() > limit for name in ("xi", "eta")):
                 raise InputError(f"anisotropy: on this grid xi and eta must start within ±{limit:.3f}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wavemake.tomography.problem import Problem
+from wavemake.tomography.problem import Problem, likely_pick_error
 from wavemake.tomography.replay import Arrays, Replay
 from wavemake.tomography.state import State
 from wavemake.traveltime.medium import slowness_of
@@ -18,9 +18,8 @@ _WATER_LEVEL = 0.3
 _STATION_DAMPING = 0.1
 """As a part of one pick that asks for no change."""
 # The default damping is that of a coarse node that is good to 5%, against picks that are good to the residuals' RMS.
-# Picks can be fitted better than they are known, so the RMS is taken to have a floor.
+# Picks can be fitted better than they are known, so their likely error is added to that.
 _LIKELY_CHANGE = 0.05
-_RMS_FLOOR_S = 0.07
 
 
 class Objective:
@@ -29,16 +28,19 @@ class Objective:
     Its variables are the coefficients, station terms, and teleseismic origin times.
     """
 
-    def __init__(self, problem: Problem, team: "Team", replay: Replay, coverage: Arrays, first: State) -> None:
+    def __init__(self, problem: Problem, team: "Team", replay: Replay, rays: Arrays, first: State) -> None:
+        """`rays` has the start model's `time` for each path, and for each phase the length of ray at each node."""
         self._first_terms = first.station_terms
         self._problem, self._team, self._replay = problem, team, replay
         given, models, weights = problem.settings.regularisation.damping_s, problem.models, problem.path_weights()
-        self._damping = (_RMS_FLOOR_S / _LIKELY_CHANGE if given is None else given) ** 2 / problem.basis.sets
+        self._damping = (
+            likely_pick_error(rays["time"]) / _LIKELY_CHANGE if given is None else given
+        ) ** 2 / problem.basis.sets
         self._damping_by_misfit = (
             (given is None) * 2 / problem.fitted.weight.size / _LIKELY_CHANGE**2 / problem.basis.sets
         )
         # The row sums of the Gauss-Newton matrix, if all rays took the same time inside the grid.
-        spent = {phase: coverage[phase].clip(0) * slowness_of(models.start.speed(phase)) for phase in models.phases}
+        spent = {phase: rays[phase].clip(0) * slowness_of(models.start.speed(phase)) for phase in models.phases}
         rows = [problem.basis.project(spent[p]) * spent[p].sum() / weights.sum() for p in models.phases]
         rows += [sum(rows) / 2] * (len(models.names) - len(rows))
         curvature = np.array([row + _WATER_LEVEL * row.mean() + self._damping + 1e-30 for row in rows])

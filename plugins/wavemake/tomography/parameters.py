@@ -92,8 +92,8 @@ class Checkerboard(Parameters):
     vertical_km: Positive | None = None
     amplitude: Annotated[float, Field(gt=0, le=0.5)] = 0.04
     """As a part of the speed; also of xi and eta, if they are inverted for."""
-    noise_s: NonNegative = 0
-    """The standard deviation of the noise that is added to the synthetic picks."""
+    noise_s: NonNegative | None = None
+    """Of the synthetic picks: one standard deviation. By default 0.07 s, or 2% of the median time if that is less."""
 
 
 class Inversion(Solving):

@@ -13,15 +13,22 @@ from wavemake.tomography.parameters import Inversion
 from wavemake.tomography.question import Posted, Question, Wanted
 from wavemake.tomography.state import State
 from wavemake.traveltime.medium import Medium
-from wavemake.traveltime.paths import check_in_the_open, plan_paths
-from wavemake.traveltime.profiles import earth_of
+from wavemake.traveltime.paths import check_survey_in_the_open, plan_paths
 from wavemake.traveltime.survey import Survey
+from wavemake.traveltime.teleseismic import earth_around
 
 if TYPE_CHECKING:
     from wavemake.core.iterative import Team
 
 _CAP_IN_MEDIANS = 3
-_LEAST_CAP_S = 0.5
+_LEAST_CAP_IN_ERRORS = 7
+_PICK_ERROR_S = 0.07
+_PICK_ERROR_IN_TIMES = 0.02
+
+
+def likely_pick_error(times: np.ndarray) -> float:
+    """That of a good local network, or less for the short paths of a mine or a borehole."""
+    return float(np.clip(_PICK_ERROR_IN_TIMES * np.median(times), 1e-9, _PICK_ERROR_S))
 
 
 class Problem:
@@ -29,18 +36,14 @@ class Problem:
 
     def __init__(self, start: Medium, survey: Survey, settings: Inversion) -> None:
         self.grid, self.settings = start.grid, settings
-        with about("teleseismic"):
-            if earth_of(settings.teleseismic) and not self.grid.spherical:
-                raise InputError("needs a spherical grid")
+        earth_around(self.grid, settings.teleseismic)
         with about("survey"):
             if not survey.picks.time.size:
                 raise InputError("needs picks, or for a checkerboard both stations and events")
             self.paths = plan_paths(
                 survey, self.grid, "stations" if settings.relocation else "auto", bool(settings.teleseismic)
             )
-            for phase in survey.phases:
-                check_in_the_open(start, phase, survey.stations, "station")
-                check_in_the_open(start, phase, survey.events, "event")
+            check_survey_in_the_open(start, survey.phases, survey)
             self.weight = pick_weights(survey, settings.weights)
             self.roles = pick_roles(self.paths, self.weight, settings)
         self.models = Models(start, survey.phases, settings)
@@ -64,9 +67,10 @@ class Problem:
             for role in (FITTED, VALIDATION)
         )
 
-    def cap_outliers(self, residuals: np.ndarray) -> None:
+    def cap_outliers(self, residuals: np.ndarray, pick_error: float) -> None:
         """From the picks' residuals at the start, so that the misfit is one function throughout."""
-        cap = max(_CAP_IN_MEDIANS * float(np.median(np.abs(residuals[self.roles == FITTED]))), _LEAST_CAP_S)
+        typical = float(np.median(np.abs(residuals[self.roles == FITTED])))
+        cap = max(_CAP_IN_MEDIANS * typical, _LEAST_CAP_IN_ERRORS * pick_error)
         caps = np.array([np.inf if part.residual_ramp_s else cap for _, part in self.settings.weights])
         self._posted.pop("data", None)
         self.fitted, self.validation = self.fitted._replace(caps=caps), self.validation._replace(caps=caps)

@@ -17,7 +17,8 @@ from wavemake.tomography.problem import Problem
 from wavemake.tomography.tasks import problem_of
 from wavemake.traveltime import stores
 from wavemake.traveltime.grid import Grid
-from wavemake.traveltime.medium import SPEED_NAMES, labelled_parts, medium_from, slowness_of
+from wavemake.traveltime.labelled import labelled_parts
+from wavemake.traveltime.medium import SPEED_NAMES, medium_from, slowness_of
 from wavemake.traveltime.parameters import SurveyFiles
 from wavemake.traveltime.survey import Survey
 
@@ -83,8 +84,7 @@ def _set_up(
         start = medium_from(Grid.through(coordinates, spherical), on_host).without_zero_terms()
         start.check()
     if isinstance(survey, Survey):
-        wanted = np.isin(survey.picks.phase, ["PS".index(phase) for phase in settings.phases or "PS"])
-        problem = Problem(start, replace(survey, picks=survey.picks.chosen(wanted)), settings)
+        problem = Problem(start, replace(survey, picks=survey.picks.of_phases(settings.phases)), settings)
     else:
         with about("survey", joiner="."):
             files = SurveyFiles.parse(dict(survey))

@@ -1,4 +1,4 @@
-"""Regular grids, flat or on the sphere, and checks of what lies on them."""
+"""Regular grids, flat or on the sphere."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavemake.core.device import Array, to_host
 from wavemake.core.errors import InputError
 
 AXES = ("z", "y", "x")
 SPHERICAL_AXES = ("depth", "lat", "lon")
+UNITS = dict.fromkeys([*AXES, "depth"], "km") | {"lat": "degrees_north", "lon": "degrees_east"}
 EARTH_RADIUS_KM = 6371.0
 MAX_NODES = 2**33
 _LARGEST_STEP_RATIO = 1e4
@@ -76,7 +76,7 @@ class Grid:
 
     @property
     def units(self) -> tuple[str, ...]:
-        return ("km", "degrees_north", "degrees_east") if self.spherical else ("km",) * 3
+        return tuple(UNITS[axis] for axis in self.axes)
 
     @property
     def size(self) -> int:
@@ -99,6 +99,11 @@ class Grid:
         used = min((abs(step) for step, size in zip(self.steps, self.shape, strict=True) if size > 1), default=1)
         down, north, east = (step if size > 1 else used for step, size in zip(steps, self.shape, strict=True))
         return down, north, east
+
+    def cell_aspect(self) -> np.ndarray:
+        """The northward step over the eastward one, by (z, y)."""
+        _, north, east = self.steps_km(*np.ogrid[: self.shape[0], : self.shape[1]])
+        return np.broadcast_to(np.abs(north / east), self.shape[:2])
 
     def steps_at(self, indices: np.ndarray) -> np.ndarray:
         """`steps_km` for (n, 3) indices, in that shape."""
@@ -178,37 +183,3 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise InputError(f"expected a 3-D grid with at least one node, got shape {shape}")
     if math.prod(shape) > MAX_NODES or max(shape) >= 2**30:
         raise InputError(f"{describe_shape(shape)} are more than the limit of 2^33 nodes, or 2^30 on one axis")
-
-
-def check_speeds(speed: Array) -> None:
-    if speed.min() >= 0 and speed.max() < math.inf:  # false for NaN
-        return
-    faulty = ~((speed >= 0) & (speed < math.inf))
-    node = np.unravel_index(int(faulty.argmax()), speed.shape)
-    value = float(speed[node])
-    fault = "NaN" if math.isnan(value) else "infinite" if math.isinf(value) else f"negative ({value:g})"
-    raise InputError(
-        f"the speed at node {describe_node(node)} is {fault}; {int(faulty.sum())} of {speed.size} nodes have "
-        "no finite speed of 0 or more (0 is a wall)"
-    )
-
-
-def checked_seeds(seeds: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    """Seeds as (n, 3) node indices in (z, y, x) order, each inside the grid."""
-    nodes = np.atleast_2d(to_host(seeds))
-    if nodes.ndim != 2 or nodes.shape[1] != 3 or not nodes.size or np.any(nodes != np.round(nodes)):
-        raise InputError("seeds must be one or more triples of whole node indices (z, y, x)")
-    nodes = nodes.astype(np.int64)
-    outside = np.any((nodes < 0) | (nodes >= shape), axis=1)
-    if outside.any():
-        raise InputError(
-            f"seed {describe_node(nodes[outside][0])} is outside the grid of {describe_shape(shape)}; "
-            "indices start at 0"
-        )
-    return nodes
-
-
-def check_off_walls(nodes: np.ndarray, speed: Array) -> None:
-    walled = to_host(speed[tuple(nodes.T)]) == 0
-    if walled.any():
-        raise InputError(f"seed {describe_node(nodes[walled][0])} is in a wall (speed 0 or masked)")

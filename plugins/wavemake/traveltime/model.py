@@ -1,34 +1,22 @@
 """A speed model's description, turned into numbers on the solve grid."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wavemake.core.device import require_memory
-from wavemake.core.errors import InputError, about, reading
-from wavemake.traveltime import nonlinloc, patterns, profiles, resampling, topography
-from wavemake.traveltime.grid import AXES, SPHERICAL_AXES, Grid, check_speeds, describe_shape
+from wavemake.core.errors import InputError, about
+from wavemake.traveltime import patterns, profiles, resampling, topography
+from wavemake.traveltime.grid import AXES, SPHERICAL_AXES, Grid, describe_shape
 from wavemake.traveltime.grid_files import read_grid
-from wavemake.traveltime.medium import ANISOTROPY, SPEED_NAMES, Medium, in_km_s, labelled_parts, medium_from
-from wavemake.traveltime.parameters import SpeedModel, Steps
+from wavemake.traveltime.medium import ANISOTROPY, SPEED_NAMES, Medium, check_speeds, medium_from
+from wavemake.traveltime.model_files import Given, placed, read_model
+from wavemake.traveltime.parameters import SpeedModel
 from wavemake.traveltime.profiles import Profile
 
 if TYPE_CHECKING:
     import xarray as xr
-
-
-class _Given(NamedTuple):
-    """A file's arrays, by their names in a store, on its own coordinates."""
-
-    arrays: dict[str, np.ndarray]
-    coordinates: list[np.ndarray]
-    spherical: bool
-    grid: Grid | None = None
-    """To solve on, if the coordinates do not tell."""
-    margin: float = 1e-3
-    projection: str = Medium.projection
 
 
 def load_model(**description: Any) -> "xr.Dataset":
@@ -56,7 +44,7 @@ def build_model(description: SpeedModel, dtype: str = "float32") -> Medium:
         medium = _layered(description, grid, dtype)
     elif file:
         with about("file"):
-            given = _read(description, file)
+            given = read_model(description, file)
             with about(file):
                 medium = _resampled(given, grid, dtype)
     else:
@@ -93,7 +81,7 @@ def _generated(description: SpeedModel, grid: Grid | None, dtype: str) -> Medium
     if grid is None:
         assert description.shape
         with about("shape"):
-            grid = _placed(description, description.shape.zyx, np.ones(3), None)
+            grid = placed(description, description.shape.zyx, np.ones(3), None)
             _require_room(grid, dtype)
     if wave := description.sinusoid:
         speed = patterns.sinusoid(grid.shape, wave.mean_km_s, wave.amplitude_km_s)
@@ -104,76 +92,7 @@ def _generated(description: SpeedModel, grid: Grid | None, dtype: str) -> Medium
     return Medium(grid, {"P": speed.astype(dtype, copy=False)})
 
 
-def _placed(description: SpeedModel, shape: tuple[int, ...], steps: Any, origin: Any) -> Grid:
-    if spacing := description.spacing_km:
-        steps = spacing.zyx if isinstance(spacing, Steps) else (spacing,) * 3
-    origin = description.origin_km.zyx if description.origin_km else (0, 0, 0) if origin is None else origin
-    return Grid(shape, tuple(map(float, origin)), tuple(map(float, steps)))
-
-
-def _spread(description: SpeedModel, shape: tuple[int, ...]) -> Grid:
-    """For a file that does not say where its nodes are."""
-    if description.extent:
-        return Grid.spanning(description.extent.in_order((0, 0)), shape, description.extent.spherical)
-    if description.grid:
-        return Grid.spanning(description.grid.in_order((0, 0, 1)), shape, description.grid.spherical)
-    keys = (
-        "extent or grid" if description.file and description.file.suffix.lower() in (".h5", ".hdf5") else "spacing_km"
-    )
-    raise InputError(f"{description.file}: does not say where its nodes are; give {keys}")
-
-
-def _read(description: SpeedModel, file: Path) -> _Given:
-    suffix = file.suffix.lower()
-    if suffix in (".nc", ".nc4", ".zarr"):
-        import xarray as xr
-
-        with (
-            reading(file, "NetCDF or Zarr"),
-            xr.open_dataset(file, engine="zarr" if file.is_dir() else None) as dataset,
-        ):
-            require_memory(dataset.nbytes, "cpu", "reading it")
-            coordinates, spherical, arrays = labelled_parts(dataset, description.speed_unit)
-            projection = dataset.attrs.get("projection", Medium.projection)
-        return _Given(arrays, list(coordinates.values()), spherical, projection=projection)
-    if suffix in (".hdr", ".buf"):
-        own, speed, projection = nonlinloc.read_model(file)
-        centres = [positions + step / 2 for positions, step in zip(own.coordinates.values(), own.steps, strict=True)]
-        with about(file):
-            return _Given({"speed": in_km_s(speed, "km/s")}, centres, False, own, 0.501, projection)
-    if suffix in (".h5", ".hdf5"):
-        arrays = _read_tomoatt(file, description.speed_unit or "km/s")
-        own = _spread(description, arrays["speed"].shape)
-    elif suffix in (".npy", ".nrrd", ".nhdr"):
-        if not description.speed_unit:
-            raise InputError(f"{file}: does not name the unit of its speeds; give speed_unit: km/s or m/s")
-        values = read_grid(file, description.axes, "m" if description.speed_unit == "m/s" else "km")
-        require_memory(4 * values.values.size, "cpu", f"{file}")
-        with about(file):
-            arrays = {"speed": in_km_s(values.values, description.speed_unit)}
-        if description.extent or not (description.spacing_km or values.steps_km is not None):
-            own = _spread(description, values.values.shape)
-        else:
-            own = _placed(description, values.values.shape, values.steps_km, values.origin_km)
-    else:
-        raise InputError(f"{file}: expected .nc, .zarr, .npy, .nrrd, .nhdr, .h5, .hdr, .tvel, .nd or .csv")
-    return _Given(arrays, list(own.coordinates.values()), own.spherical, own)
-
-
-def _read_tomoatt(file: Path, unit: str) -> dict[str, np.ndarray]:
-    import h5py
-
-    with reading(file, "a TomoATT model"), h5py.File(file) as source:
-        if "vel" not in source or source["vel"].ndim != 3:
-            raise InputError(f"expected a 3-D dataset vel, found {', '.join(source)}")
-        require_memory(3 * source["vel"].nbytes, "cpu", "reading it")
-        arrays = {name: source[name][...][::-1] for name in ("vel", *ANISOTROPY) if name in source}
-        if len({values.shape for values in arrays.values()}) > 1:
-            raise InputError(f"{', '.join(arrays)} differ in shape")
-        return {"speed": in_km_s(arrays.pop("vel"), unit), **arrays}
-
-
-def _resampled(given: _Given, grid: Grid | None, dtype: str) -> Medium:
+def _resampled(given: Given, grid: Grid | None, dtype: str) -> Medium:
     axes = SPHERICAL_AXES if given.spherical else AXES
     grid = grid or given.grid or Grid.through(dict(zip(axes, given.coordinates, strict=True)), given.spherical)
     if grid.spherical != given.spherical:

@@ -111,6 +111,12 @@ def plan_paths(
     return Paths(work, event, station, phase[example], from_station, path[: is_pair.size], second)
 
 
+def check_survey_in_the_open(medium: Medium, phases: Sequence[str], survey: Survey) -> None:
+    for phase in phases:
+        check_in_the_open(medium, phase, survey.stations, "station")
+        check_in_the_open(medium, phase, survey.events, "event")
+
+
 def check_in_the_open(medium: Medium, phase: str, points: Points, kind: str) -> None:
     """Points outside the grid pass."""
     inside = np.flatnonzero(medium.grid.contains(points.positions))

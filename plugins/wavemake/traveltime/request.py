@@ -7,14 +7,13 @@ from pydantic import model_validator
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Name
-from wavemake.traveltime.grid import check_off_walls, checked_seeds
 from wavemake.traveltime.medium import Medium
 from wavemake.traveltime.parameters import Solving, Source, SurveyFiles
-from wavemake.traveltime.paths import End, Paths, Work, check_in_the_open, plan_paths
-from wavemake.traveltime.profiles import earth_of
+from wavemake.traveltime.paths import End, Paths, Work, check_in_the_open, check_survey_in_the_open, plan_paths
 from wavemake.traveltime.shots import Shot
-from wavemake.traveltime.sources import Seeds
+from wavemake.traveltime.sources import Seeds, check_off_walls, checked_seeds
 from wavemake.traveltime.survey import Points, Survey, read_survey
+from wavemake.traveltime.teleseismic import earth_around
 
 
 class Layout(NamedTuple):
@@ -49,9 +48,7 @@ class Request(Solving):
 
     def lay_out(self, medium: Medium) -> Layout:
         """Finds every fault in the inputs that can be found without solving."""
-        with about("teleseismic"):
-            if earth_of(self.teleseismic) and not medium.grid.spherical:
-                raise InputError("needs a spherical grid")
+        earth_around(medium.grid, self.teleseismic)
         with about("survey", joiner="."):
             survey = read_survey(self.survey, self.phases) if self.survey else None
         phases: list[str] = [*dict.fromkeys(self.phases or (survey and survey.phases) or ["P"])]
@@ -69,9 +66,7 @@ class Request(Solving):
             if end == "auto" and (self.tables or self.angles):
                 end = "stations" if survey.stations.names.size else "events"
             paths = plan_paths(survey, medium.grid, end, bool(self.teleseismic), phases * self.tables)
-            for phase in phases:
-                check_in_the_open(medium, phase, survey.stations, "station")
-                check_in_the_open(medium, phase, survey.events, "event")
+            check_survey_in_the_open(medium, phases, survey)
         bounds = np.concatenate([np.zeros(len(shots), int), paths.work.bounds])
         shots += paths.work.shots
         labels, counts = np.unique([f"{shot.name} ({shot.phase})" for shot in shots], return_counts=True)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from wavemake.core.device import Array, Device, array_module, kernels_for, require_memory, to_device
-from wavemake.traveltime.grid import check_off_walls, check_speeds, describe_shape, flat_index
+from wavemake.traveltime.grid import describe_shape, flat_index
 from wavemake.traveltime.kernels.plain import Plain
 from wavemake.traveltime.kernels.tile import layout_of, tiles_near
-from wavemake.traveltime.medium import Medium
+from wavemake.traveltime.medium import Medium, check_speeds
 from wavemake.traveltime.solver import Solver
-from wavemake.traveltime.sources import Seeds
+from wavemake.traveltime.sources import Seeds, check_off_walls
 
 
 def seeded_times[T](

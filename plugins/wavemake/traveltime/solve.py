@@ -19,12 +19,13 @@ from wavemake.core.device import (
 )
 from wavemake.core.errors import InputError, about
 from wavemake.traveltime import rays
-from wavemake.traveltime.grid import Grid, checked_seeds
-from wavemake.traveltime.medium import Medium, in_km_s, labelled_parts, medium_from
-from wavemake.traveltime.profiles import built_in
+from wavemake.traveltime.grid import Grid
+from wavemake.traveltime.labelled import labelled_parts
+from wavemake.traveltime.medium import Medium, in_km_s, medium_from
 from wavemake.traveltime.seeded import seeded_times
 from wavemake.traveltime.shots import Engine, Shot
-from wavemake.traveltime.sources import Seeds
+from wavemake.traveltime.sources import Seeds, checked_seeds
+from wavemake.traveltime.teleseismic import earth_around
 
 type Spacing = float | tuple[float, float, float] | None
 
@@ -187,7 +188,7 @@ def _engine(
         medium.grid.locate(places, "source")
     inside = medium.grid.contains(places)
     shots = [Shot(str(number), phase, place, not inside[number]) for number, place in enumerate(places)]
-    return Engine(medium, device, built_in(teleseismic) if teleseismic else None, **options), shots
+    return Engine(medium, device, earth_around(medium.grid, teleseismic), **options), shots
 
 
 def _medium(model: Array, spacing_km: Spacing, mask: Array | None, device: DeviceChoice) -> tuple[Medium, Device, bool]:

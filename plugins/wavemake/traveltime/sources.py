@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wavemake.core.device import Array, to_host
 from wavemake.core.errors import InputError
-from wavemake.traveltime.grid import Grid, check_off_walls, flat_index
+from wavemake.traveltime.grid import Grid, describe_node, describe_shape, flat_index
 from wavemake.traveltime.medium import slowness_of
 
 _BOX = np.array(list(np.ndindex(3, 3, 3))) - 1
@@ -43,6 +44,27 @@ class Start:
     """For each of a point's nodes, the nodes of the model that its value depends on."""
     derivatives: np.ndarray | None = None
     """By slowness at those; if asked for, in an anisotropic medium, by xi and eta too."""
+
+
+def checked_seeds(seeds: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Seeds as (n, 3) node indices in (z, y, x) order, each inside the grid."""
+    nodes = np.atleast_2d(to_host(seeds))
+    if nodes.ndim != 2 or nodes.shape[1] != 3 or not nodes.size or np.any(nodes != np.round(nodes)):
+        raise InputError("seeds must be one or more triples of whole node indices (z, y, x)")
+    nodes = nodes.astype(np.int64)
+    outside = np.any((nodes < 0) | (nodes >= shape), axis=1)
+    if outside.any():
+        raise InputError(
+            f"seed {describe_node(nodes[outside][0])} is outside the grid of {describe_shape(shape)}; "
+            "indices start at 0"
+        )
+    return nodes
+
+
+def check_off_walls(nodes: np.ndarray, speed: Array) -> None:
+    walled = to_host(speed[tuple(nodes.T)]) == 0
+    if walled.any():
+        raise InputError(f"seed {describe_node(nodes[walled][0])} is in a wall (speed 0 or masked)")
 
 
 def start_from_seeds(grid: Grid, speed: Array, sources: Sequence[Seeds]) -> Start:

@@ -7,11 +7,10 @@ import numpy as np
 
 from wavemake.core.store.reader import Store
 from wavemake.core.task import Variable
-from wavemake.traveltime.grid import AXES, SPHERICAL_AXES, Grid
+from wavemake.traveltime.grid import UNITS, Grid
 from wavemake.traveltime.medium import ANISOTROPY, PHASES, SPEED_NAMES, Medium, medium_from
 from wavemake.traveltime.survey import Picks, Points, Survey
 
-UNITS = dict(zip(AXES + SPHERICAL_AXES, ["km"] * 4 + ["degrees_north", "degrees_east"], strict=True))
 _MEANINGS = {
     "speed": "P speed; 0 is a wall",
     "s_speed": "S speed; 0 is a wall",

@@ -40,6 +40,9 @@ class Picks(NamedTuple):
     def chosen(self, which: Any) -> "Picks":
         return Picks(*(column[which] for column in self))
 
+    def of_phases(self, phases: Sequence[str] | None) -> "Picks":
+        return self.chosen(np.isin(self.phase, [PHASES.index(phase) for phase in phases])) if phases else self
+
     def second_ends(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which picks are differences, and the event and station of the time that each takes off."""
         event = np.where(self.other_event >= 0, self.other_event, self.event)
@@ -105,8 +108,7 @@ def read_survey(files: SurveyFiles, phases: Sequence[str] | None = None) -> Surv
     picks = Picks(nobody, nobody, nobody, nobody, np.zeros(0, np.int8), np.zeros(0), np.zeros(0))
     if named:
         with about(f"picks: {named.path}"):
-            picks = _numbered(named, station_points, event_points, details[0])
-            picks = picks.chosen(np.isin(picks.phase, [PHASES.index(phase) for phase in phases or PHASES]))
+            picks = _numbered(named, station_points, event_points, details[0]).of_phases(phases)
             if not picks.time.size:
                 raise InputError(f"has no picks of {' or '.join(phases or PHASES)}")
     return Survey(spherical, station_points, event_points, details[0], details[1], details[2], picks)

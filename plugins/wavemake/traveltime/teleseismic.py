@@ -1,16 +1,26 @@
 """Sources outside the grid: their wave is brought to its faces through a 1-D Earth."""
 
+from pathlib import Path
+
 import numpy as np
 
-from wavemake.core.errors import InputError
+from wavemake.core.errors import InputError, about
 from wavemake.traveltime.grid import EARTH_RADIUS_KM, Grid, arc_degrees
-from wavemake.traveltime.profiles import Profile
+from wavemake.traveltime.profiles import Profile, earth_of
 from wavemake.traveltime.sources import Seeds
 
 _CORE_KM = 2891.5
 _SHELL_KM = 2.0
 _ARC_STEP_DEG = 0.1
 _SEEDS_KEPT = 2**23
+
+
+def earth_around(grid: Grid, choice: str | Path | None) -> Profile | None:
+    """The Earth that the key `teleseismic` names, if any."""
+    with about("teleseismic"):
+        if (earth := earth_of(choice)) and not grid.spherical:
+            raise InputError("needs a spherical grid")
+    return earth
 
 
 class Mantle:
@@ -97,8 +107,6 @@ class Entries:
 
 def _entry_seeds(grid: Grid, mantle: Mantle, position: np.ndarray) -> Seeds:
     """The nodes of the sides and the bottom at which the wave enters."""
-    if not grid.spherical:
-        raise InputError("a teleseismic source needs a spherical grid")
     depths, lat, lon = grid.coordinates.values()
     arcs = arc_degrees(position, np.stack(np.broadcast_arrays(0, lat[:, None], lon), axis=-1))[0]
     samples = np.linspace(arcs.min(), arcs.max() + 1e-9, int(np.ptp(arcs) / _ARC_STEP_DEG) + 2)
