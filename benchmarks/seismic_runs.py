@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,10 @@ from benchmarks.timing import wall_seconds
 from benchmarks.tomography_cases import california_model
 from benchmarks.workflows import public_folder, run_snakemake
 from wavemake.core.device import Device, array_module, to_host
-from wavemake.traveltime import travel_times
+from wavemake.tomography import invert
+from wavemake.traveltime import arrival_times, load_model, travel_times
+from wavemake.traveltime.parameters import SurveyFiles
+from wavemake.traveltime.survey import read_survey
 
 type Lines = Iterator[tuple[str, bool]]
 """What was measured, and whether the result is right."""
@@ -67,22 +71,50 @@ def compilation(device: Device, folder: Path) -> Lines:
 def california(device: Device, folder: Path, **options: Any) -> Lines:
     """On a CPU the grid is coarser."""
     shape = (61, 121, 91) if device == "gpu" else (24, 32, 24)
-    picks = public_folder() / "traveltime" / "src_rec_california.dat"
-    job = {"model": california_model(shape), "survey": {"picks": picks}, "relocation": True}
+    job = {"model": california_model(shape), "survey": {"picks": _california_picks()}, "relocation": True}
     _run(folder, device, "tomography", "compiling", job | {"model": california_model((8, 8, 8)), "iterations": 1})
     results, text = _run(
         folder, device, "tomography", "california", job | {"iterations": 30, "test_share": 0.1} | options
     )
-    result = xr.open_zarr(results / "inversion.zarr").load()
+    figures, is_right = _california_figures(xr.open_zarr(results / "inversion.zarr").load())
+    yield f"{shape}: {text}; {figures}", is_right
+
+
+def _california_picks() -> Path:
+    return public_folder() / "traveltime" / "src_rec_california.dat"
+
+
+def _california_figures(result: xr.Dataset) -> tuple[str, bool]:
     (fitted, _, test), covered = result["rms"].values[[0, -1]].T, result["coverage"] > 5
     change = abs(result["speed"] / result["speed_history"][0] - 1).where(covered).max().item()
-    text += f"; RMS of test picks {test[0]:.3f} to {test[1]:.3f} s, of fitted ones {fitted[0]:.3f} to {fitted[1]:.3f} s"
+    text = f"RMS of test picks {test[0]:.3f} to {test[1]:.3f} s, of fitted ones {fitted[0]:.3f} to {fitted[1]:.3f} s"
     text += (
         f"; where covered, changes up to {change:.0%} and speeds up to {result['speed'].where(covered).max():.2f} km/s"
     )
     if "station_term" in result:
         text += f"; the least station terms are {np.sort(result['station_term'].values[:, 0])[:4].round(2)} s"
-    yield f"{shape}: {text}", bool(test[1] < 0.75 * test[0])
+    return text, bool(test[1] < 0.75 * test[0])
+
+
+def california_layers(device: Device, _folder: Path) -> Lines:
+    """Whether the layers under the densest events, and the fast rock below 25 km, are in the data."""
+    survey, keys = read_survey(SurveyFiles(picks=_california_picks())), california_model((24, 32, 24))
+    start = load_model(**keys)
+    crust = [(0, 4.5), (5, 5.7), (15, 6.3), (24, 6.75), (24, 7.8), (35, 8.0)]
+    with_moho = load_model(**keys | {"layers": [{"depth_km": z, "vp_km_s": v} for z, v in crust]})
+    ends, picks = (survey.events.positions, survey.stations.positions), survey.picks
+    times = arrival_times(with_moho, *ends, order=2, device=device)["time"].values[picks.event, picks.station]
+    cases = {
+        "even stations": (start, picks.chosen(picks.station % 2 == 0)),
+        "odd stations": (start, picks.chosen(picks.station % 2 == 1)),
+        "from a start with a Moho at 24 km": (with_moho, picks),
+        "synthetic picks of that model": (start, picks._replace(time=np.random.default_rng(0).normal(times, 0.07))),
+    }
+    under = {"lat": np.median(ends[0][:, 1]), "lon": np.median(ends[0][:, 2]), "depth": [6, 13, 21]}
+    for name, (model, chosen) in cases.items():
+        result = invert(model, replace(survey, picks=chosen), relocation=True, test_share=0.1, device=device)
+        text, is_right = _california_figures(result)
+        yield f"{name}: {result['speed'].interp(under).values.round(2)} km/s at {under['depth']} km; {text}", is_right
 
 
 def largest(device: Device, _folder: Path) -> Lines:
@@ -103,6 +135,7 @@ RUNS: dict[str, Callable[[Device, Path], Lines]] = {
     "stations": stations,
     "california": california,
     "california-no-terms": partial(california, station_terms=False),
+    "california-layers": california_layers,
     "compilation": compilation,
     "largest": largest,
 }
