@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,9 @@ def test_an_installed_package_starts_a_project_that_runs(project, tmp_path, sour
     (project.folder / "config.yaml").write_text(yaml.safe_dump(TRAVELTIME))
     project.start(environment / "bin" / "python", "-m", "snakemake").succeeds()
     assert xr.open_zarr(project.folder / "results/traveltime/a/times.zarr").time.max() > 0
+    if source == "wheel":
+        project.start(environment / "bin" / "python", "-m", "snakemake", "--report", "report.html").succeeds()
+        assert "First arrivals from s" in (project.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("workflow", shipped_workflows())
@@ -101,7 +105,8 @@ def test_the_documented_plugin_runs_after_our_rules(project, tmp_path):
     assert len([line for name in (*files, "Snakefile") for line in PAGE[name].splitlines() if line]) < 60
     (tmp_path / "package").mkdir()
     for name in files:
-        (tmp_path / "package" / name).write_text(PAGE[name])
+        methods = textwrap.indent(PAGE["methods.py"], "    ")
+        (tmp_path / "package" / name).write_text(PAGE[name].replace("class RadialJob", f"{methods}\nclass RadialJob"))
     pip("install", *OFFLINE, "--target", tmp_path / "installed", tmp_path / "package")
     project.empty()
     project.environment["PYTHONPATH"] = str(tmp_path / "installed")
@@ -119,6 +124,8 @@ def test_the_documented_plugin_runs_after_our_rules(project, tmp_path):
     result = xr.open_zarr(f"{profile}.zarr").load()
     np.testing.assert_allclose(result.profile, ring_sums(Store(f"{images}.zarr").read("image")), rtol=1e-6)
     assert result.profile.any() and result.attrs["task"] == "radial.profile" and result.attrs["inputs"]["images"]
+    shown = project.start("wavemake", "show", f"{profile}.zarr").succeeds()
+    assert re.search(r"shots +40\n", shown) and "The radial profile of the first shot." in shown
 
     last = max(images.with_suffix(".zarr").glob("image/c.*"), key=lambda file: int(file.name.split(".")[1]))
     whole = last.read_bytes()

@@ -15,6 +15,7 @@ from wavemake.core import registry
 PACKAGE = ROOT / "plugins" / "wavemake"
 MAY_ALSO_IMPORT = {"core": set(), "geometry": set(), "tomography": {"traveltime"}}
 CLUSTER = ("snakemake", "distributed", "dask_jobqueue", "wavemake.core.pool", "wavemake.core.rules")
+RULES = [rule for file in ROOT.glob("rules/*.smk") for rule in re.split(r"(?m)^rule ", file.read_text())]
 
 
 def imports(file):
@@ -49,15 +50,22 @@ print(*sys.modules)"""
 
 
 def test_every_rule_that_makes_a_store_keeps_the_old_one_and_states_its_resources():
-    rules = [rule for file in ROOT.glob("rules/*.smk") for rule in re.split(r"(?m)^rule ", file.read_text())]
     tasks = set()
-    for rule in rules:
+    for rule in RULES:
         if task := re.search(r"wavemake run (\S+)", rule):
             tasks.add(task[1])
             step = re.search(r'steps\.request\("(.+)"\)', rule)[1]
             assert f'=update(directory("results/{step}.zarr"))' in rule, rule
             assert f'**steps.resources("{step}")' in rule, rule
     assert tasks >= {name for name, point in registry.offered("task").items() if point.dist.name == "wavemake"}
+
+
+def test_every_figure_is_reported_and_every_figure_and_export_outlasts_a_failure():
+    for rule in RULES:
+        if command := re.search(r"wavemake (plot|export) ", rule):
+            outputs = re.search(r"(?s)output:(.*?)log:", rule)[1]
+            assert outputs.count("update(") == outputs.count('"results/'), rule
+            assert ("report(" in outputs) == (command[1] == "plot"), rule
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda12", "cuda13"])

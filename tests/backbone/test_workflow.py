@@ -104,6 +104,9 @@ def test_the_demo(project):
     assert not list(results.rglob(".*.work"))
     before = contents(results)
     assert "Nothing to be done" in project.snakemake(*demo).succeeds()
+    project.snakemake(*demo, "--report", "report.html").succeeds()
+    report = (project.folder / "report.html").read_text()
+    assert report.count("<figcaption>") == len(figures) and report.count("<summary>parameters") == len(stores)
     assert contents(results) == before
 
     times = next(results.glob("traveltime/*/times.zarr"))

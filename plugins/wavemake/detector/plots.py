@@ -30,23 +30,28 @@ def _edges(image: np.ndarray) -> tuple[float, float, float, float]:
     return -0.5, image.shape[1] - 0.5, image.shape[0] - 0.5, -0.5
 
 
+def _pixels_per_dot(image: np.ndarray) -> int:
+    return thinned(max(image.shape), _MOST_DOTS_A_SIDE).step
+
+
 def _reduced(image: np.ndarray) -> np.ndarray:
     """Each dot shows its brightest pixel, so that no spot is lost."""
-    step = thinned(max(image.shape), _MOST_DOTS_A_SIDE).step
+    step = _pixels_per_dot(image)
     for axis in 0, 1:
         image = np.fmax.reduceat(image, range(0, image.shape[axis], step), axis)
     return image
 
 
 def _show(
-    figure: Figure, axes: Axes, image: np.ndarray, title: str, units: str, wide: bool = False, **options: Any
+    figure: Figure, axes: Axes, image: np.ndarray, title: str, units: str, spotty: bool = False, **options: Any
 ) -> None:
     options = {"extent": _edges(image)} | options
-    image = _reduced(image)
-    low, high = np.nanpercentile(image, [0.5, 99.95 if wide else 99.5]) if np.isfinite(image).any() else (0, 1)
+    step = _pixels_per_dot(image)
+    image = _reduced(image) if spotty else image[::step, ::step]
+    low, high = np.nanpercentile(image, [0.5, 99.95 if spotty else 99.5]) if np.isfinite(image).any() else (0, 1)
     high = high if high > low else max(np.nanmax(image), low + 1)
     scale: dict[str, Any] = {"vmin": low, "vmax": high}
-    if wide and high - low > 30 * (bulk := np.nanpercentile(image, 90) - low) > 0:
+    if spotty and high - low > 30 * (bulk := np.nanpercentile(image, 90) - low) > 0:
         scale = {"norm": SymLogNorm(2 * (bulk + abs(low)), **scale)}
     figure.colorbar(axes.imshow(image, **scale | options), cax=axes.inset_axes((1.02, 0, 0.03, 1)), label=units)
     axes.set(title=title, facecolor="0.6")
@@ -73,8 +78,9 @@ def draw_constants(figure: Figure, constants: xr.Dataset, *context: xr.Dataset) 
             _show(figure, axes, _mosaic(values), name, "ADU")
             continue
         picture = _mosaic(values != 0)
-        axes.imshow(0 * _reduced(picture), "Greys", vmin=0, vmax=1, extent=_edges(picture))
-        axes.plot(*np.nonzero(picture == 1)[::-1], ",", color="crimson")
+        dots = _reduced(picture)
+        axes.imshow(0 * dots, "Greys", vmin=0, vmax=1, extent=_edges(picture))
+        axes.plot(*_pixels_per_dot(picture) * np.array(np.nonzero(dots == 1)[::-1]), ",", color="crimson")
         kinds = [f"{flag.name}: {count}" for flag in Flag if (count := np.count_nonzero(values & np.uint32(flag)))]
         axes.set(title=f"bad pixels: {np.count_nonzero(values) / values.size:.2%}", facecolor="0.6")
         axes.set_xlabel("\n".join(kinds[:4]), fontsize=8)

@@ -32,7 +32,7 @@ def draw_image(figure: Figure, result: Result, *context: Result) -> str:
     energy, weight = read(result, "energy"), read(result, "spectrum", shot)
     wavelength = EV_ANGSTROM / float(energy @ weight)
 
-    # Every diffraction job waits for this figure. A fixed layout and labels without TeX halve its drawing time.
+    # Every diffraction job waits for this figure. A fixed layout draws once, and plain labels need no TeX parser.
     figure.set_layout_engine("none")
     figure.set_size_inches(13, 7.6)
     image, spectrum, profile = map(
