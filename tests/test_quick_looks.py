@@ -64,6 +64,12 @@ def test_key_numbers_agree_with_the_whole_store(stores):
     assert key_numbers(stores["tomography.inversion"])["RMS of the fitted picks"] == expected
 
 
+def test_scores_without_frames_or_previews_are_shown(stores):
+    run, task = xr.open_zarr(stores["detector.corrected"], chunks=None), registry.load("task", "detector.corrected")
+    scores = run.drop_dims("ss").drop_vars("clipped_values", errors="ignore")
+    assert task.key_numbers(scores)["frames"] == run.sizes["frame"] and task.draw(Figure(), scores)
+
+
 def test_a_diffraction_figure_is_the_same_from_xarray(stores):
     task, path = registry.load("task", "diffraction.image"), stores["diffraction.image"]
     figures = Figure(), Figure()

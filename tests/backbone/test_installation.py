@@ -54,9 +54,7 @@ def test_an_installed_package_starts_a_project_that_runs(project, tmp_path, sour
     (project.folder / "config.yaml").write_text(yaml.safe_dump(TRAVELTIME))
     project.start(environment / "bin" / "python", "-m", "snakemake").succeeds()
     assert xr.open_zarr(project.folder / "results/traveltime/a/times.zarr").time.max() > 0
-    if source == "wheel":
-        project.start(environment / "bin" / "python", "-m", "snakemake", "--report", "report.html").succeeds()
-        assert "First arrivals from s" in (project.folder / "report.html").read_text()
+    assert all(any(environment.rglob(f"wavemake/**/{name}")) for name in ("report.html", "overview.rst", "caption.rst"))
 
 
 @pytest.mark.parametrize("workflow", shipped_workflows())

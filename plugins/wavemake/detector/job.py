@@ -98,12 +98,15 @@ class DetectorJob(Job, Processing):
             **settings | fields, run=run.with_files_listed(), min_lit=self.hits.min_lit if self.hits else None
         )
 
+    def _recordings(self) -> dict[str, int | None]:
+        """A simulation's raw runs, with the gain stage of each dark one."""
+        return {_SIMULATED_RUN: None, **{f"dark-{stage}": stage for stage in range(MODELS[self.model].stages)}}
+
     def steps(self, folder: Path) -> dict[str, Task]:
         steps: dict[str, Task] = {}
         runs, darks = self.runs, None
         if self.simulation:
-            stages = range(MODELS[self.model].stages)
-            for name, stage in {_SIMULATED_RUN: None, **{f"dark-{stage}": stage for stage in stages}}.items():
+            for name, stage in self._recordings().items():
                 steps[f"raw/{name}"] = Digitise(model=self.model, simulation=self.simulation, dark_stage=stage)
             shots, *darks = (Run(files=[folder / f"{name}.zarr"]) for name in steps)
             runs = {_SIMULATED_RUN: shots}
@@ -139,9 +142,7 @@ class DetectorJob(Job, Processing):
         files += ["assembled.zarr"] * bool(self.geometry or self.simulation) + ["recovery.png"] * bool(self.simulation)
         targets = [f"{run}/{file}" for run in self.runs or [_SIMULATED_RUN] * bool(self.simulation) for file in files]
         if "euxfel" in self.export:
-            targets += [
-                f"euxfel/{name}" for name in (_SIMULATED_RUN, *(f"dark-{n}" for n in range(MODELS[self.model].stages)))
-            ]
+            targets += [f"euxfel/{name}" for name in self._recordings()]
         return targets + ["constants.png"] * bool(self.constants or self.simulation)
 
     def check(self) -> None:

@@ -17,7 +17,7 @@ def of_raw(raw: xr.Dataset) -> dict[str, object]:
 
 def _detector(result: xr.Dataset) -> str:
     sizes = result.sizes
-    shape = f" of {sizes['ss']} × {sizes['fs']} pixels" if "ss" in sizes else ""
+    shape = f" of {sizes['ss']} × {sizes['fs']} pixels" if "ss" in sizes else ""  # scores may have no images
     return f"{result.attrs['model'].upper()}, {sizes['module']} module{'s' * (sizes['module'] > 1)}{shape}"
 
 
@@ -48,10 +48,11 @@ def of_run(run: xr.Dataset) -> dict[str, object]:
     if frames and "frame_sum" in run:
         mean = np.nansum(some["frame_sum"].values) / some.sizes["frame"]
         numbers["mean sum of a frame" + note] = f"{mean:.4g} {run['frame_sum'].attrs['units']}"
-    if frames and "blank_pixels" in run:
+    if frames and "blank_pixels" in run and "ss" in run.sizes:
         share = some["blank_pixels"].values.mean() / run.sizes["ss"] / run.sizes["fs"]
         numbers["blanked pixels" + note] = f"{share:.2%}"
-    numbers["clipped values"] = run["clipped_values"].values.sum()
+    if "clipped_values" in run:
+        numbers["clipped values"] = run["clipped_values"].values.sum()
     for reason, count in run.attrs["dropped_frames"].items():
         numbers[f"module frames dropped ({reason.replace('_', ' ')})"] = count
     return numbers

@@ -48,10 +48,11 @@ def _show(
     options = {"extent": _edges(image)} | options
     step = _pixels_per_dot(image)
     image = _reduced(image) if spotty else image[::step, ::step]
-    low, high = np.nanpercentile(image, [0.5, 99.95 if spotty else 99.5]) if np.isfinite(image).any() else (0, 1)
-    high = high if high > low else max(np.nanmax(image), low + 1)
+    values = image[np.isfinite(image)] if np.isfinite(image).any() else np.zeros(1)
+    low, most, high = np.percentile(values, [0.5, 90, 99.95 if spotty else 99.5])
+    high = high if high > low else max(values.max(), low + 1)
     scale: dict[str, Any] = {"vmin": low, "vmax": high}
-    if spotty and high - low > 30 * (bulk := np.nanpercentile(image, 90) - low) > 0:
+    if spotty and high - low > 30 * (bulk := most - low) > 0:
         scale = {"norm": SymLogNorm(2 * (bulk + abs(low)), **scale)}
     figure.colorbar(axes.imshow(image, **scale | options), cax=axes.inset_axes((1.02, 0, 0.03, 1)), label=units)
     axes.set(title=title, facecolor="0.6")

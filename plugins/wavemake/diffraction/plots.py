@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, SymLogNorm
+from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Circle
@@ -120,14 +120,15 @@ def _binned(detector: Detector, values: np.ndarray, combine: np.ufunc, side: int
     return Detector(list(panels), mask=join(detector.selected, np.logical_or)), join(values, combine)
 
 
-def _scale(image: np.ndarray) -> SymLogNorm:
+def _scale(image: np.ndarray) -> Normalize:
     """Linear through the background and logarithmic above it, so that weak and strong spots both show."""
     low, typical, high = np.nanpercentile(image, [1, 50, 99.97])
     high = high if high > low else max(np.nanmax(image), low + 1)
-    return SymLogNorm(max(3 * abs(typical), high / 1000), vmin=low, vmax=high)
+    knee = max(3 * abs(typical), high / 1000)
+    return SymLogNorm(knee, vmin=low, vmax=high) if knee < high else Normalize(low, high)
 
 
-def _draw_detector(axes: Axes, picture: Assembled, scale: SymLogNorm) -> AxesImage:
+def _draw_detector(axes: Axes, picture: Assembled, scale: Normalize) -> AxesImage:
     half = (picture.x_mm[1] - picture.x_mm[0]) / 2 if picture.x_mm.size > 1 else 0.5
     extent = picture.x_mm[0] - half, picture.x_mm[-1] + half, picture.y_mm[0] - half, picture.y_mm[-1] + half
     measure = "mm" if picture.is_flat else "mm of arc"
