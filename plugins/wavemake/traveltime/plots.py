@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -85,11 +86,11 @@ def _draw_line(figure: Any, grid: Grid, field: xr.DataArray, quantity: str) -> N
 
 def _draw_sections(figure: Any, grid: Grid, cuts: dict[int, xr.DataArray], quantity: str) -> list[Any]:
     low, high = _finite_range(cuts)
+    scale = Normalize(low, high + (high - low) / 4)  # lines must stay visible over the darkest colour
     panels = figure.subplots(1, len(cuts), squeeze=False)[0]
     for axes, (across, cut) in zip(panels, cuts.items(), strict=True):
         (y, x), name = (cut[dim].values for dim in cut.dims), grid.axes[across]
-        # Lines must stay visible over the darkest colour.
-        mesh = axes.pcolormesh(x, y, cut.values, cmap="YlGnBu", vmin=low, vmax=high + (high - low) / 4)
+        mesh = axes.pcolormesh(x, y, cut.values, cmap="YlGnBu", norm=scale)
         axes.set(title=level_title(name, cut[name].item()), facecolor="0.35")
         frame(axes, grid, *plane(across))
     figure.colorbar(mesh, ax=panels, label=quantity, shrink=0.7, panchor=False)
