@@ -2,12 +2,15 @@
 
 import math
 import re
+import unicodedata
+from itertools import pairwise
 from pathlib import Path
 
 import gemmi
 import numpy as np
 
 from wavemake.core.errors import InputError, about, reading
+from wavemake.core.numbers import number_from
 from wavemake.core.text import read_numbers, read_text
 from wavemake.diffraction.crystal import cell_vectors
 from wavemake.diffraction.structure_factors import MAX_BOX
@@ -18,12 +21,20 @@ type Reflections = tuple[np.ndarray, np.ndarray]
 # MTZ column types, best first, with how many columns make a set
 _AMPLITUDE_PAIR, _INTENSITY_PAIR, _AMPLITUDE, _INTENSITY = "GKFJ"
 _COLUMN_SETS = {_AMPLITUDE_PAIR: 2, _INTENSITY_PAIR: 2, _AMPLITUDE: 1, _INTENSITY: 1}
-_CELL_UNITS = {"a": 1.0, "å": 1.0, "nm": 10.0, "deg": 1.0, "rad": 180 / math.pi}
+_PHASE = "P"
+_LARGEST_INDEX = 10_000
+_INTENSITY_HEADING = re.compile(r"i(?!n\b|s\b|nd)|f[a-z_]*\W{0,2}(?:2|sq)")
+_CELL_UNITS = {"a": 1.0, "å": 1.0, "nm": 10.0, "deg": 1.0, "°": 1.0, "rad": 180 / math.pi}
 
 
 def read_mtz(path: Path, labels: list[str] | None = None) -> tuple[tuple[float, ...], gemmi.SpaceGroup, Reflections]:
     with reading(path, "MTZ"):
         path.stat()
+        header = gemmi.read_mtz_file(str(path), with_data=False)
+        if not 0 <= header.nreflections * len(header.columns) <= MAX_BOX:
+            raise InputError(
+                f"its header asks for {header.nreflections} reflections, more than the limit of 2^28 values"
+            )
         mtz = gemmi.read_mtz_file(str(path))
         if len(mtz.batches) or mtz.spacegroup is None:
             raise InputError("expected merged reflections with a space group")
@@ -34,6 +45,9 @@ def read_mtz(path: Path, labels: list[str] | None = None) -> tuple[tuple[float, 
         if labels:
             columns = [by_label[label] for label in labels]
         else:
+            # Amplitudes that come with a phase are a model's or a map's.
+            phased = {column.label for column, after in pairwise(mtz.columns) if after.type == _PHASE}
+            usable = [column for column in usable if column.label not in phased] or usable
             best = next(kind for kind in _COLUMN_SETS if any(column.type == kind for column in usable))
             columns = [column for column in usable if column.type == best][: _COLUMN_SETS[best]]
             columns.sort(key=lambda column: "(-)" in column.label or "minus" in column.label.lower())
@@ -47,23 +61,38 @@ def read_mtz(path: Path, labels: list[str] | None = None) -> tuple[tuple[float, 
 
 
 def read_hkl(path: Path, space_group: gemmi.SpaceGroup, values: str | None = None) -> Reflections:
-    table, heading = read_numbers(path, 4)
+    numbers, table, heading = read_numbers(path, 4)
     with about(path):
-        table = table[table[:, :3].any(axis=1) | (table[:, 3] != 0)]  # SHELX ends a list with a row of zeros
-        if (
-            not len(table)
-            or (table[:, :3] % 1).any()
-            or not np.abs(table).max() < 1e30
-            or np.abs(table[:, :3]).max() > 1e4
-        ):
-            raise InputError("expected rows of three whole numbers h, k, l and an amplitude")
-        named_intensity = any(re.search(r"\bh\W+k\W+l\W+(i|f\^?2|fo?sq)", line, re.IGNORECASE) for line in heading)
-        column = table[:, 3]
-        if values == "intensities" or (values is None and named_intensity):
+        hkl, column = numbers[:, :3], numbers[:, 3]
+        named = _fourth_heading(heading)
+        are_indices = ((hkl % 1 == 0) & (np.abs(hkl) <= _LARGEST_INDEX)).all(axis=1)
+        table.require(are_indices, f"expected three whole numbers h, k, l within ±{_LARGEST_INDEX}")
+        table.require(np.abs(column) < 1e30, "expected an amplitude or intensity", 3)
+        if values is None and named.startswith(("i", "f")):
+            values = "intensities" if _INTENSITY_HEADING.match(named) else "amplitudes"
+        if values is None and not numbers[-1].any():
+            raise InputError(
+                f"line {table.lines[-1]}: SHELX's closing zeros follow either amplitudes or intensities; "
+                "set values: intensities for HKLF 4, or values: amplitudes"
+            )
+        if values == "intensities":
             column = _root(column)
-        elif column.min() < 0:
-            raise InputError("has negative amplitudes; if they are intensities, set values: intensities")
-        return _expand(table[:, :3].astype(np.int32), column, column, space_group)
+        table.require(column >= 0, "has negative amplitudes; if they are intensities, set values: intensities", 3)
+        listed = numbers.any(axis=1)
+        return _expand(hkl[listed].astype(np.int32), column[listed], column[listed], space_group)
+
+
+def _fourth_heading(lines: list[str]) -> str:
+    """From the last line that names h, k and l, other than to give their ranges."""
+    for number, line in reversed(list(enumerate(lines, start=1))):
+        plain = unicodedata.normalize("NFKC", line).lower()
+        words = re.findall(r"[^\s,;:|#!\"'()\[\]]+", plain)
+        if {"h", "k", "l"} <= set(words) and not re.search("[=<>]", line):
+            k, l, fourth, *_ = [*words[words.index("h") + 1 :], "", "", ""]
+            if (k, l) != ("k", "l") or fourth.startswith(("sig", "σ", "phi", "phase")):
+                raise InputError(f"line {number}: expected the columns h, k, l, and then the amplitude or intensity")
+            return fourth
+    return ""
 
 
 def _root(intensity: np.ndarray) -> np.ndarray:
@@ -101,18 +130,19 @@ def find_space_group(name: str) -> gemmi.SpaceGroup:
 
 def read_cell(path: Path) -> tuple[float, ...]:
     """a, b, c in Å and the angles in degrees."""
-    pairs = (line.partition(";")[0].partition("=") for line in read_text(path, 2**20).lower().splitlines())
-    entries = {key.strip(): value.strip() for key, _, value in pairs}
+    entries = {}
+    for number, line in enumerate(read_text(path, 2**20).lower().split("\n"), start=1):
+        key, _, value = line.partition(";")[0].partition("=")
+        entries[key.strip()] = f"line {number}: ", value.strip()[:100]
     cell = []
     with about(path):
         for key in "a", "b", "c", "al", "be", "ga":
-            match = re.fullmatch(r"(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)\s*(\w+)", entries.get(key, "")[:100])
-            units = ("a", "å", "nm") if len(key) == 1 else ("deg", "rad")
-            if not match or match[2] not in units:
+            where, value = entries.get(key, ("", "none"))
+            units = ("a", "å", "nm") if len(key) == 1 else ("deg", "°", "rad")
+            unit = next((unit for unit in units if value.endswith(unit)), None)
+            if not unit or not (size := number_from(value.removesuffix(unit))) > 0:
                 example = "79.1 A" if len(key) == 1 else "90 deg"
-                raise InputError(
-                    f"expected a line such as '{key} = {example}', found {entries.get(key, 'none')[:80]!r}"
-                )
-            cell.append(float(match[1].replace(",", ".")) * _CELL_UNITS[match[2]])
+                raise InputError(f"{where}expected a line such as '{key} = {example}', found {value!r}")
+            cell.append(size * _CELL_UNITS[unit])
         cell_vectors(*cell)
     return tuple(cell)

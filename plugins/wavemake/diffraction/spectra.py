@@ -1,5 +1,6 @@
 """Spectra: energies in ascending order, with weights that sum to 1."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavemake.core.errors import InputError, about
-from wavemake.core.text import read_curve
+from wavemake.core.text import read_numbers, sorted_curve
 from wavemake.diffraction.parameters import Spectrum
 from wavemake.diffraction.sampling import FWHM_PER_SIGMA
 from wavemake.geometry.detector import EV_ANGSTROM
@@ -46,10 +47,14 @@ def read_spectrum(
     path: Path | str, unit: Literal["eV", "keV", "A"] = "eV", channels: int = 256
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two columns: position, and intensity per unit of it. Negative intensities, as noise leaves them, count as 0."""
-    table = position, density = read_curve(Path(path), 2)
+    numbers = read_numbers(Path(path), 2)
+    position, density = sorted_curve(Path(path), numbers.values)
     with about(path):
-        if position[0] <= 0 or not np.isfinite(table).all():
-            raise InputError("the first column must be positive, and all numbers finite")
+        numbers.table.require(numbers.values[:, 0] > 0, "the first column must be positive", 0)
+        heading = next((line for line in reversed(numbers.heading) if line.strip()), "")[:200]
+        # A mistaken unit of energy shows in the range, and this one does not.
+        if unit == "A" and re.search(r"(?i)(?:^\W*|(?:length|lambda|λ)[\W_]*(?:in )?)nm\b", heading):
+            raise InputError("its heading says nm; supply wavelengths in Å, or energies")
         energy = {"eV": position, "keV": 1000 * position, "A": EV_ANGSTROM / position}[unit]
         if not 100 <= energy.min() <= energy.max() <= 1e6:
             raise InputError(

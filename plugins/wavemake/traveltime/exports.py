@@ -16,15 +16,16 @@ def export_nrrd(store: Path, *outputs: Path) -> None:
     """A `.nrrd` output is named after the source whose table it gets. Any other is a folder, which gets them all."""
     times = Store(store)
     names, grid = times.read("source").tolist(), Grid.from_attrs(times.attrs)
+    numbers = {name: number for number, name in enumerate(names)}
     for output in outputs:
         files = {output.stem: output}
         if output.suffix != ".nrrd":
             output.mkdir()
             files = {name: output / f"{_file_name(name)}.nrrd" for name in names}
         for name, file in files.items():
-            if name not in names:
+            if name not in numbers:
                 raise InputError(f"{output.name}: {unknown_name('source', name, names)}")
-            write_nrrd(file, times.read("time", names.index(name)), grid, "first-arrival time in s")
+            write_nrrd(file, times.read("time", numbers[name]), grid, "first-arrival time in s")
 
 
 def export_nonlinloc(store: Path, folder: Path) -> None:

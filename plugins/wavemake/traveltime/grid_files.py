@@ -1,5 +1,6 @@
 """Reading values on a grid from NRRD and NumPy files."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from wavemake.core.device import require_memory
 from wavemake.core.errors import InputError, reading
 from wavemake.traveltime.grid import Grid, check_shape
+from wavemake.traveltime.parameters import MAX_AXIS_NODES
 
 _KM_PER_UNIT = {"km": 1, "m": 1e-3, "cm": 1e-5, "mm": 1e-6, "um": 1e-9, "microns": 1e-9}
 
@@ -33,10 +35,17 @@ def read_grid(path: Path, axes: str | None = None, length_unit: str = "km") -> G
         with path.open("rb") as file:
             header = nrrd.read_header(file)
             shape = tuple(int(size) for size in header["sizes"][::-1])
-            check_shape(shape if len(shape) != 2 else (shape[0], 1, shape[1]))
-            require_memory(4 * int(np.prod(shape)), "cpu", "its grid")
+            _check_size(shape if len(shape) != 2 else (shape[0], 1, shape[1]))
+            is_wide = any(word in str(header["type"]) for word in ("double", "long", "64"))
+            require_memory((8 if is_wide else 4) * math.prod(shape), "cpu", "its grid")
             values = _as_zyx(nrrd.read_data(header, file, str(path), index_order="C"), None)
         return GridFile(values, *_placement(header, length_unit))
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    check_shape(shape)
+    if max(shape) > MAX_AXIS_NODES:
+        raise InputError(f"has {max(shape)} nodes on one axis, and the limit is {MAX_AXIS_NODES}")
 
 
 def _as_zyx(values: np.ndarray, axes: str | None) -> np.ndarray:
@@ -47,7 +56,7 @@ def _as_zyx(values: np.ndarray, axes: str | None) -> np.ndarray:
         raise InputError(f"expected the axes {axes or 'zyx or zx'}, found an array of shape {values.shape}")
     axes += "".join(axis for axis in "zyx" if axis not in axes)
     values = np.atleast_3d(values).transpose([axes.index(axis) for axis in "zyx"])
-    check_shape(values.shape)
+    _check_size(values.shape)
     return values
 
 

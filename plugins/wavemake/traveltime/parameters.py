@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from wavemake.core.parameters import Count, InputPath, NonNegative, Parameters, Positive
 from wavemake.traveltime.grid import Grid
 
+MAX_AXIS_NODES = 2**20
 EarthModel = Literal["ak135", "iasp91"]
+NodeCount = Annotated[Count, Field(le=MAX_AXIS_NODES)]
 
 
 class Xyz[T](Parameters):
@@ -24,7 +26,7 @@ class Node(Xyz[int]):
     """A node's indices, from 0."""
 
 
-class GridShape(Xyz[Count]):
+class GridShape(Xyz[NodeCount]):
     """The number of nodes on each axis."""
 
 
@@ -46,7 +48,7 @@ class Sinusoid(Parameters):
 class Checker(Parameters):
     """Cubes of two alternating speeds."""
 
-    block_nodes: Count
+    block_nodes: NodeCount
     even_km_s: NonNegative = 10
     """The speed of the cube at the origin."""
     odd_km_s: NonNegative = 1
@@ -85,7 +87,7 @@ class Axes[T](Parameters):
         return [missing if value is None else value for value in values]
 
 
-class SolveGrid(Axes[tuple[float, float, Count]]):
+class SolveGrid(Axes[tuple[float, float, NodeCount]]):
     """[first, last, number of nodes] on each axis: depth, lat and lon; or two or three of z (down), y and x."""
 
     def build(self) -> Grid:

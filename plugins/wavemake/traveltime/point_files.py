@@ -1,5 +1,6 @@
 """Stations, events and picks as files list them; and reading them from CSV, StationXML and QuakeML."""
 
+import difflib
 import logging
 import re
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from wavemake.core.errors import InputError, about, reading
-from wavemake.traveltime.tables import Table, read_table
+from wavemake.core.instants import instants_of
+from wavemake.core.tables import Table
+from wavemake.core.text import read_table
 
 XML_SUFFIXES = (".xml", ".qml", ".quakeml", ".stationxml")
 POSITION_COLUMNS = {
@@ -25,6 +28,7 @@ _EVENT_COLUMNS = {
     **dict.fromkeys(["name", "event", "id", "event_id"], "name"),
     **dict.fromkeys(["origin_time", "time"], "origin_time"),
     **dict.fromkeys(["magnitude", "mag"], "magnitude"),
+    "weight": "weight",
 }
 _PICK_COLUMNS = {
     **{name: name for name in ("event", "station", "phase", "time_s", "arrival_time", "weight")},
@@ -32,7 +36,7 @@ _PICK_COLUMNS = {
     "event_id": "event",
     "travel_time_s": "time_s",
 }
-_FIRST_ARRIVAL = re.compile(r"([PpSs])(?:[gnbGNB1*]|diff?)?")
+_FIRST_ARRIVAL = re.compile(r"([PS])(?:[gnb1*]|diff?)?", re.IGNORECASE | re.ASCII)
 _log = logging.getLogger("wavemake")
 
 
@@ -94,13 +98,28 @@ def positions_of(table: Table) -> tuple[np.ndarray, bool]:
     if (down := length("depth", "z", "elevation")) is None:
         raise InputError("needs a column with its unit in its name: depth_km, depth_m, z_km or elevation_m")
     if "lat" in table or "lon" in table:
-        lat = table.numbers("lat")
-        table.require(np.abs(lat) <= 90, "a latitude lies within ±90°", "lat")
-        return np.stack([down, lat, table.numbers("lon")], axis=1), True
+        return np.stack([down, *lat_and_lon(table, "lat", "lon")], axis=1), True
     y, x = length("y"), length("x")
     if x is None and y is None:
         raise InputError("needs columns lat and lon, or x_km and y_km")
+    for axis, values in ("y", y), ("x", x):  # a missing one is 0, which suits a 2-D grid
+        if values is None and any(re.match(rf"{axis}(?![a-z])", column) for column in table.columns):
+            raise InputError(f"needs the unit in the name of column {axis}: {axis}_km or {axis}_m")
     return np.stack([down, 0 * down if y is None else y, 0 * down if x is None else x], axis=1), False
+
+
+def lat_and_lon(table: Table, lat_column: Any, lon_column: Any) -> tuple[np.ndarray, np.ndarray]:
+    lat, lon = table.numbers(lat_column, meaning="lat"), table.numbers(lon_column, meaning="lon")
+    table.require(np.abs(lat) <= 90, "a latitude lies within ±90°, so lat and lon may be swapped", lat_column)
+    table.require(np.abs(lon) <= 720, "expected a longitude in degrees", lon_column)
+    return lat, lon
+
+
+def _refuse_misspelt(table: Table, *optional: str) -> None:
+    """Other columns are ignored, and without one of these the numbers would mean something else."""
+    for name in optional:
+        if name not in table and (near := difflib.get_close_matches(name, table.columns, 1, 0.85)):
+            raise InputError(f"has a column {near[0]!r}; call it {name}, or something less like that")
 
 
 def read_stations(path: Path) -> Mentions:
@@ -121,8 +140,9 @@ def read_events(path: Path) -> Mentions:
         return read_quakeml(path)[0]
     table = read_table(path, _EVENT_COLUMNS)
     with about(path):
+        _refuse_misspelt(table, "weight")
         details = {
-            "origin_time": table.instants("origin_time"),
+            "origin_time": instants_of(table, "origin_time"),
             "magnitude": table.numbers("magnitude", np.nan),
             "weight": weights_of(table, "weight"),
         }
@@ -138,11 +158,11 @@ def weights_of(table: Table, column: Any) -> np.ndarray:
 def read_pick_table(path: Path) -> NamedPicks:
     table = read_table(path, _PICK_COLUMNS)
     with about(path):
+        _refuse_misspelt(table, "weight", "other_event", "other_station")
         others = [table.text(column, optional=True) for column in ("other_event", "other_station")]
         table.require((others[0] == "") | (others[1] == ""), "give other_event or other_station, not both")
         if on_the_clock := "arrival_time" in table and "time_s" not in table:
             table.require((others[0] == "") & (others[1] == ""), "give a difference as time_s")
-            table.text("arrival_time")
         return NamedPicks(
             path,
             table.text("event"),
@@ -150,7 +170,7 @@ def read_pick_table(path: Path) -> NamedPicks:
             others[0],
             others[1],
             checked_phases(table, table.text("phase"), "phase"),
-            table.instants("arrival_time") if on_the_clock else table.numbers("time_s"),
+            instants_of(table, "arrival_time", need_seconds=True) if on_the_clock else table.numbers("time_s"),
             weights_of(table, "weight"),
             on_the_clock,
         )

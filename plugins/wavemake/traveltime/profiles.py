@@ -1,5 +1,6 @@
 """Earth models that vary with depth alone."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from wavemake.core.errors import InputError, about
-from wavemake.core.text import read_text
+from wavemake.core.number_tables import numbers_in
+from wavemake.core.text import read_table, read_text
 from wavemake.traveltime.medium import PHASES, in_km_s
-from wavemake.traveltime.tables import read_table
 
 SUFFIXES = (".tvel", ".nd", ".csv", ".tsv", ".txt")
 _POWER = 0.75
+_LAYER_NAME = re.compile(r"(?m)^[ \t]*+[^\W\d][\w-]*+[ \t,;]*+(?:#.*)?$")
+_HAS_A_WORD = re.compile(r"^[^#]*[^\W\deE].*")
 _COLUMNS = {
     **dict.fromkeys(["depth_km", "top_km", "z_km"], "depth_km"),
     **dict.fromkeys(["vp_km_s", "vp"], "vp_km_s"),
@@ -34,6 +37,8 @@ class Profile:
             if not (valid := (speed >= 0) & (speed < np.inf)).all():
                 raise InputError(f"the {phase} speed at {self.depth_km[valid.argmin()]:g} km is negative or no number")
             in_km_s(speed, "km/s")
+        if "S" in self.speeds and (is_faster := self.speeds["S"] > self.speeds["P"]).any():
+            raise InputError(f"vs is above vp at {self.depth_km[is_faster.argmax()]:g} km; they may be swapped")
 
     @classmethod
     def of_layers(cls, depth_km: np.ndarray, speeds: Mapping[str, np.ndarray], between: str) -> "Profile":
@@ -52,7 +57,8 @@ class Profile:
         """
         speed = self.at(depths, phase)
         jumps = self.depth_km[1:][np.diff(self.depth_km) == 0]
-        for node in np.flatnonzero((np.abs(depths[:, None] - jumps) < abs(step) / 2).any(axis=1)):
+        half = abs(step) / 2
+        for node in np.flatnonzero(jumps.searchsorted(depths + half) > jumps.searchsorted(depths - half, "right")):
             around = self.at(depths[node] + step * (np.arange(1000) - 499.5) / 1000, phase)
             if around.all():
                 least = 1 / around.max()
@@ -77,17 +83,10 @@ def read_profile(path: Path, between: str = "constant") -> Profile:
         with about(path):
             speeds = {"P": table.numbers("vp_km_s")} | ({"S": table.numbers("vs_km_s")} if "vs_km_s" in table else {})
             return Profile.of_layers(table.numbers("depth_km"), speeds, between)
-    rows, titles = [], 2 * (path.suffix.lower() == ".tvel")
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        words = line.partition("#")[0].split()
-        try:
-            depth, vp, vs = map(float, words[:3])
-            rows.append((depth, vp, vs))
-        except ValueError:
-            if number > titles and words and not (len(words) == 1 and words[0][0].isalpha()):
-                raise InputError(f"{path}: line {number}: expected depth, vp and vs, found {line[:80]!r}") from None
+    text = read_text(path)
+    if path.suffix.lower() == ".tvel":  # its two titles may look like damaged rows
+        lines = text.split("\n", 2)
+        text = "\n".join([_HAS_A_WORD.sub("", line) for line in lines[:2]] + lines[2:])
     with about(path):
-        if not rows:
-            raise InputError("has no rows")
-        depths, *columns = np.array(rows).T
+        depths, *columns = numbers_in(_LAYER_NAME.sub("", text), 3).values.T
         return Profile(depths, dict(zip(PHASES, columns, strict=True)))

@@ -1,97 +1,108 @@
 """TomoATT's `src_rec` files: an event's line, then a line for each of its data."""
 
-import csv
-import io
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wavemake.core.errors import InputError, reading
+from wavemake.core.errors import InputError, about
+from wavemake.core.number_tables import rows_in
+from wavemake.core.tables import Table
 from wavemake.core.text import read_text
+from wavemake.core.words import as_word, from_word
 from wavemake.traveltime.grid import distance_and_azimuth
-from wavemake.traveltime.point_files import Mentions, NamedPicks, checked_phases, weights_of
-from wavemake.traveltime.tables import Table
+from wavemake.traveltime.point_files import Mentions, NamedPicks, checked_phases, lat_and_lon, weights_of
 
 if TYPE_CHECKING:
     from wavemake.traveltime.survey import Survey
 
 _COLUMNS = 14
 _KM_PER_DEGREE = 111.195
+# Catalogues round up to hour 24 and second 60, and made-up events may have zeros.
+_LARGEST = {"year": 9999, "month": 12, "day": 31, "hour": 24, "minute": 60, "second": 86400}
 
 
 def read_src_rec(path: Path, distance_column: bool) -> tuple[Mentions, list[Mentions], NamedPicks]:
     """Stations, events and picks."""
-    import pandas as pd
-
-    text = re.sub(r"(?m)^[ \t]*#.*$", "", read_text(path).replace("\N{MINUS SIGN}", "-"))
-    with reading(path, "src_rec"):
-        options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "quoting": csv.QUOTE_NONE}
-        cells = pd.read_csv(io.StringIO("\n" + text), sep=r"\s+", names=range(_COLUMNS), index_col=False, **options)
-        cells = cells[cells[0] != ""]
-        is_long = (cells[12] != "").to_numpy()
+    text = read_text(path)
+    with about(path):
+        try:
+            table = rows_in(text, _COLUMNS)
+        except InputError as error:
+            raise InputError(f"{error}; it is read as src_rec, because a table of picks ends in .csv") from None
+        del text
+        table.require_no_more_cells(f"has more than {_COLUMNS} columns")
+        is_long = table[12] != ""
         is_pair = is_long.copy()
-        is_pair[is_long] = cells[11][is_long].str.contains(",").to_numpy()
+        is_pair[is_long] = ["," in cell for cell in table[11][is_long]]
         is_event = is_long & ~is_pair
-        if not is_event[:1].any():
-            Table(cells).require(is_event[:1], "expected an event's line, of 13 or 14 columns")
-            raise InputError("has no events")
-        heads, data = Table(cells[is_event]), Table(cells[~is_event])
+        table.require(is_event[:1], "expected an event's line, of 13 or 14 columns")
+        heads, single, pairs = table.rows(is_event), table.rows(~is_long), table.rows(is_pair)
+        del table
         owner, is_pair = np.cumsum(is_event)[~is_event] - 1, is_pair[~is_event]
-        counts = np.bincount(owner, minlength=len(heads.cells))
+        counts = np.bincount(owner, minlength=len(heads))
         heads.require(heads.numbers(11, meaning="the count") == counts, "the count is not that of the lines below", 11)
-        events = Mentions(path, heads.text(12), _positions(heads, 7, 1), True, _event_details(heads))
-        stations = _positions(data, 3, -1000)
+        events = Mentions(path, _names(heads, 12), _positions(heads, 7, 1), True, _event_details(heads))
 
-        single, pairs = Table(data.cells[~is_pair]), Table(data.cells[is_pair])
-        time, weight, phase = np.empty(is_pair.size), np.empty(is_pair.size), np.empty(is_pair.size, np.int8)
+        def merged(of_single: np.ndarray, of_pairs: np.ndarray) -> np.ndarray:
+            values = np.empty((is_pair.size, *of_single.shape[1:]), of_single.dtype)
+            values[~is_pair], values[is_pair] = of_single, of_pairs
+            return values
+
+        station = merged(_names(single, 2), _names(pairs, 2))
+        places = merged(_positions(single, 3, -1000), _positions(pairs, 3, -1000))
         if not distance_column:
-            _refuse_distances(single, events.positions[owner[~is_pair]], stations[~is_pair])
+            _refuse_distances(single, events.positions[owner[~is_pair]], places[~is_pair])
         at = 8 if distance_column else 7
-        single.require(single.cells[at + 2] == "", "has too many columns; with distances, set distance_column: true")
-        time[~is_pair], weight[~is_pair] = single.numbers(at, meaning="the time"), weights_of(single, at + 1)
-        time[is_pair], weight[is_pair] = pairs.numbers(12, meaning="the time"), weights_of(pairs, 13)
-        phase[~is_pair] = checked_phases(single, single.cells[6], 6)
-        label, kind = (pairs.cells[11].str.split(",").str[part].to_numpy(object) for part in (0, 1))
-        phase[is_pair] = checked_phases(pairs, label, 11)
+        single.require(single[at + 2] == "", "has too many columns; with distances, set distance_column: true")
+        time = merged(single.numbers(at, meaning="the time"), pairs.numbers(12, meaning="the time"))
+        weight = merged(weights_of(single, at + 1), weights_of(pairs, 13))
+        label, _, kind = np.array([cell.lower().partition(",") for cell in pairs[11]], object).reshape(-1, 3).T
+        phase = merged(checked_phases(single, single.text(6), 6), checked_phases(pairs, label, 11))
         pairs.require((kind == "cs") | (kind == "cr"), "expected PHASE,cs or PHASE,cr", 11)
 
+        by_station, by_event = pairs.rows(kind == "cs"), pairs.rows(kind == "cr")
+        second_stations = Mentions(path, _names(by_station, 7), _positions(by_station, 8, -1000))
+        second_events = Mentions(path, _names(by_event, 7), _positions(by_event, 8, 1))
         other_event, other_station = np.full((2, is_pair.size), "", object)
-        second_stations, second_events = Table(pairs.cells[kind == "cs"]), Table(pairs.cells[kind == "cr"])
-        other_station[np.flatnonzero(is_pair)[kind == "cs"]] = second_stations.text(7)
-        other_event[np.flatnonzero(is_pair)[kind == "cr"]] = second_events.text(7)
-        names = np.concatenate([data.text(2), second_stations.text(7)])
+        other_station[np.flatnonzero(is_pair)[kind == "cs"]] = second_stations.names
+        other_event[np.flatnonzero(is_pair)[kind == "cr"]] = second_events.names
         return (
-            Mentions(path, names, np.vstack([stations, _positions(second_stations, 8, -1000)])),
-            [events, Mentions(path, second_events.text(7), _positions(second_events, 8, 1))],
-            NamedPicks(path, events.names[owner], data.text(2), other_event, other_station, phase, time, weight),
+            Mentions(path, np.append(station, second_stations.names), np.vstack([places, second_stations.positions])),
+            [events, second_events],
+            NamedPicks(path, events.names[owner], station, other_event, other_station, phase, time, weight),
         )
 
 
+def _names(table: Table, column: int) -> np.ndarray:
+    return np.array([from_word(word) if "%" in word else word for word in table.text(column)], object)
+
+
 def _positions(table: Table, first: int, per_km_down: float) -> np.ndarray:
-    meanings = ("the latitude", "the longitude", "the depth or elevation")
-    lat, lon, down = (table.numbers(first + n, meaning=meaning) for n, meaning in enumerate(meanings))
-    table.require(np.abs(lat) <= 90, "a latitude lies within ±90°", first)
-    return np.stack([down / per_km_down, lat, lon], axis=1)
+    lat, lon = lat_and_lon(table, first, first + 1)
+    return np.stack([table.numbers(first + 2, meaning="the depth or elevation") / per_km_down, lat, lon], axis=1)
 
 
 def _event_details(heads: Table) -> dict[str, np.ndarray]:
-    year, month, day, hour, minute, second = (heads.numbers(n, meaning="the origin time") for n in range(1, 7))
+    parts = []
+    for column, (name, largest) in enumerate(_LARGEST.items(), start=1):
+        parts.append(values := heads.numbers(column, meaning=f"the {name}"))
+        heads.require(np.abs(values) <= largest, f"expected the {name}, up to {largest}", column)
+    year, month, day, hour, minute, second = parts
     months = (12 * (year - 1970) + month - 1).astype(int).astype("datetime64[M]")
     origin = months.astype("datetime64[s]").astype(float) + ((day - 1) * 24 + hour) * 3600 + minute * 60 + second
-    magnitude = heads.numbers(10, meaning="the magnitude")
+    magnitude = heads.numbers(10, np.nan, "the magnitude")
     return {"origin_time": origin, "magnitude": magnitude, "weight": weights_of(heads, 13)}
 
 
 def _refuse_distances(single: Table, events: np.ndarray, stations: np.ndarray) -> None:
-    if (has_more := (single.cells[8] != "").to_numpy()).any():
+    if (has_more := single[8] != "").any():
         value = single.numbers(7, meaning="the time")[has_more]
         distance = distance_and_azimuth(events[has_more], stations[has_more], True)[0]
         for expected in distance, distance / _KM_PER_DEGREE:
             if np.mean(np.abs(value - expected) <= 0.05 * expected + 0.005) > 0.5:
                 raise InputError(
-                    f"line {single.cells.index[has_more][0]}: column 8 is the epicentral distance and not a time; "
+                    f"line {single.lines[has_more][0]}: column 8 is the epicentral distance and not a time; "
                     "set distance_column: true"
                 )
 
@@ -101,7 +112,7 @@ def write_src_rec(path: Path, survey: "Survey") -> None:
     import pandas as pd
 
     def text(values: np.ndarray, form: str = "%d") -> Any:
-        return " " + np.char.mod(form, values).astype(object)
+        return " " + np.array([form % value for value in values.tolist()], object)
 
     def describe(names: np.ndarray, positions: np.ndarray, per_km_down: float) -> tuple[Any, Any]:
         place = (
@@ -109,7 +120,7 @@ def write_src_rec(path: Path, survey: "Survey") -> None:
             + text(positions[:, 2], "%.5f")
             + text(positions[:, 0] * per_km_down + 0, "%.4f")
         )
-        return " " + np.array(["_".join(name.split()) for name in names], object), place
+        return " " + np.array([as_word(name) for name in names], object), place
 
     picks, events = survey.picks.chosen(np.isfinite(survey.picks.time)), survey.events
     event_name, event_place = describe(events.names, events.positions, 1)
