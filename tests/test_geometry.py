@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from damage import damaged
 from wavemake import InputError
 from wavemake.diffraction import rotation
 from wavemake.geometry import Detector, Panel, assemble, curved_detector, from_extra_geom, read_geom, to_panels
@@ -49,7 +50,8 @@ def read(tmp_path, text, encoding="utf-8", **options):
         (GEOM, "utf-8"),
         (GEOM.replace("\n", "\r\n\r\n"), "utf-8-sig"),
         (GEOM.replace("two", "Jürgen's two").replace(" = ", "\t=\t"), "cp1252"),
-        ("My detector\n" + GEOM.upper(), "utf-16"),
+        ("My detector, 2024/05\n" + GEOM.upper(), "utf-16"),
+        (GEOM.replace(".", ",").replace("-", "\N{MINUS SIGN}").replace("\n", "\r"), "utf-8"),
     ],
 )
 def test_geom_units_defaults_and_frames(tmp_path, text, encoding):
@@ -73,6 +75,11 @@ def test_geom_units_defaults_and_frames(tmp_path, text, encoding):
         ("b/ss = x", "b/ss = y", "panel b has fast and slow directions that span no plane"),
         ("a/max_fs = 9", "a/max_fs = 9e12", "more than the limit"),
         ("res = 5000", "res = 0", "positive number"),
+        ("res = 5000", "res = 200e-6", "line 3: .* pixels per metre"),
+        ("95 mm", "95", "line 2: clen = 95: would be in metres"),
+        ("a/corner_y = 3", "a/corner_y = 1,023", "line 12: '1,023' has a comma"),
+        ("a/max_fs = 9", "a/max_fs = 9.5", "line 6: .* whole number"),
+        ("coffset = 0.005", "coffset: 0.005", "line 13: expected 'key = value'"),
     ],
 )
 def test_faults_in_a_geom_are_named(tmp_path, old, new, message):
@@ -80,12 +87,11 @@ def test_faults_in_a_geom_are_named(tmp_path, old, new, message):
         read(tmp_path, GEOM.replace(old, new))
 
 
-@given(st.data())
-def test_a_damaged_geom_is_read_or_refused(tmp_path, data):
-    start = data.draw(st.integers(0, len(GEOM)))
-    junk = data.draw(st.text("0123456789+-./=; xyze\n", max_size=12))
+@settings(max_examples=100)
+@given(damaged(GEOM))
+def test_a_damaged_geom_is_read_or_refused(tmp_path, text):
     try:
-        detector = read(tmp_path, GEOM[:start] + junk + GEOM[start + data.draw(st.integers(0, 9)) :])
+        detector = read(tmp_path, text)
     except InputError:
         return
     assert np.isfinite(detector.corners_mm).all()
@@ -148,10 +154,13 @@ def test_public_geometries_assemble(public, file, options, module, shape):
     assert np.isfinite(image).sum() == pytest.approx(stack.size * (3**0.5 / 2 if detector.hexagonal else 1), rel=0.07)
 
 
-def test_our_geom_reader_agrees_with_extra_geom(public):
+def test_our_geom_reader_agrees_with_extra_geom(public, tmp_path):
     from extra_geom import AGIPD_1MGeometry
 
     file = public / "diffraction" / "agipd_p700000_r0030.geom"
     ours, theirs = read_geom(file), from_extra_geom(AGIPD_1MGeometry.from_crystfel_geom(file), 118.5)
     np.testing.assert_allclose(ours.corners_mm, theirs.corners_mm, atol=1e-9)
     assert [panel.placement for panel in ours.panels] == [panel.placement for panel in theirs.panels]
+    (tmp_path / "d.geom").write_text(file.read_text(), "utf-16", newline="\r\n")
+    from_windows = Geometry(file=tmp_path / "d.geom", extra_geom="AGIPD_1M", distance_mm=118.5).build()
+    np.testing.assert_array_equal(from_windows.corners_mm, theirs.corners_mm)

@@ -1,12 +1,15 @@
 """One module's constants from the facility's HDF5 files, or from NumPy files that use the same names."""
 
+import math
 import re
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from wavemake.core.errors import InputError, reading
 from wavemake.detector.models import Model
@@ -18,6 +21,7 @@ _GAIN_FACTORS = ("gain", "relativegain", "gainampmap", "ffmap")
 _KNOWN = ("offset", "noise", "threshold", "thresholdsdark", "slopespc", "slopesff", *_GAIN_FACTORS)
 _UNCHECKED = {"agipd": {"thresholdsdark", "slopespc", "slopesff"}, "lpd": {"relativegain", "gainampmap", "ffmap"}}
 _LOW_OVER_MEDIUM_GAIN = 4.48
+_MOST_VALUES = 2**30
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,20 @@ class FileConstant:
         return values.reshape(values.shape + (1,) * (4 - values.ndim)).transpose([axes.index(axis) for axis in _OURS])
 
 
+class _Archived:
+    """An array of an `.npz` file, whose shape is known before its values are read."""
+
+    def __init__(self, archive: zipfile.ZipFile, member: str) -> None:
+        self._archive, self._member = archive, member
+        with archive.open(member) as file:
+            is_first_version = npy.read_magic(file) == (1, 0)
+            self.shape = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        with self._archive.open(self._member) as file:
+            return np.asarray(npy.read_array(file), dtype)
+
+
 def _arrays(path: Path) -> Iterator[tuple[str, str, Any, Any]]:
     """Each array's name, key, unread values, and the axes that the file states."""
     import h5py
@@ -45,8 +63,10 @@ def _arrays(path: Path) -> Iterator[tuple[str, str, Any, Any]]:
     if path.suffix.lower() == ".npy":
         yield path.stem, "", np.load(path, mmap_mode="r"), None
     elif path.suffix.lower() == ".npz":
-        archive = np.load(path)
-        yield from ((key, key, archive[key], None) for key in archive)
+        archive = zipfile.ZipFile(path)
+        for member in archive.namelist():
+            if member.endswith(".npy"):
+                yield member.removesuffix(".npy"), member, _Archived(archive, member), None
     else:
         file, keys = h5py.File(path), list[str]()
         file.visit(keys.append)
@@ -74,6 +94,8 @@ def find_constants(
                     raise InputError(
                         f"our use of {label} is unchecked against the facility; accept that by use_unchecked_formulas"
                     )
+                if math.prod(array.shape) > _MOST_VALUES:
+                    raise InputError(f"{label}: its shape {array.shape} is more than the limit of 2^30 values")
                 axes = _axes(label, array.shape, stated, source.axes, frame_shape, name in ("offset", "noise"))
                 found[name] = FileConstant(name, path, key, axes, dict(zip(axes, array.shape, strict=True)))
             if len(found) == before:

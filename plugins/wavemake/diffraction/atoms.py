@@ -8,20 +8,24 @@ from typing import Any
 import gemmi
 import numpy as np
 
+from wavemake.core.device import require_memory
 from wavemake.core.errors import InputError, about, reading
-from wavemake.core.text import read_curve
+from wavemake.core.text import read_curve, read_text
 from wavemake.diffraction.crystal import cell_vectors
-from wavemake.diffraction.structure_factors import check_table_size
+from wavemake.diffraction.structure_factors import MAX_BOX, check_table_size
 
 _LAST_TABULATED_ELEMENT = 92
 _ROWS_AT_ONCE = 4096
+_MOST_BYTES = 2**30
+_MOST_ATOMS = 5 * 10**7
+_MOST_GRID_POINTS = 2**33
 
 
 def read_atoms(path: Path) -> gemmi.Structure:
     """A PDB or mmCIF file's first model, with its cell and space group checked."""
+    text = read_text(path, _MOST_BYTES)
     with reading(path, "PDB or mmCIF"):
-        path.stat()
-        structure = gemmi.read_structure(str(path), format=gemmi.CoorFormat.Detect)
+        structure = gemmi.read_structure_string(text, format=gemmi.CoorFormat.Detect)
         if not len(structure) or not structure[0].count_atom_sites():
             raise InputError("has no atoms; supply a PDB or mmCIF file of coordinates, or reflections as .mtz or .hkl")
         if not structure.cell.is_crystal():
@@ -32,13 +36,17 @@ def read_atoms(path: Path) -> gemmi.Structure:
         for site in structure[0].all():
             if site.atom.element.atomic_number == 0 or site.atom.element.it92 is None:
                 raise InputError(f"atom {site} is of no known element; supply its symbol in the element column")
+        if (atoms := structure[0].count_atom_sites() * (1 + sum(not op.given for op in structure.ncs))) > _MOST_ATOMS:
+            raise InputError(f"its NCS operators make {atoms} atoms, more than the limit of {_MOST_ATOMS}")
         structure.expand_ncs(gemmi.HowToNameCopiedChain.Dup)
         return structure
 
 
 def reflections_within(cell: gemmi.UnitCell, dmin_A: float, channels: int) -> np.ndarray:
     """Every hkl of P1 to a resolution, Friedel mates apart, without 000."""
-    check_table_size(4 / 3 * math.pi * cell.volume / dmin_A**3, channels)
+    check_table_size(4 / 3 * math.pi * cell.volume / dmin_A / dmin_A / dmin_A, channels)
+    if math.prod(2 * edge / dmin_A + 1 for edge in cell.parameters[:3]) > 4 * MAX_BOX:  # gemmi visits them all
+        raise InputError(f"the cell's indices within {dmin_A:.3g} Å span more than the limit of 2^28 reflections")
     hkl = gemmi.make_miller_array(cell, gemmi.SpaceGroup("P 1"), dmin_A, unique=False)
     if not len(hkl):
         raise InputError(f"the cell has no reflection within {dmin_A:.3g} Å")
@@ -60,7 +68,7 @@ def dispersion(
         number = gemmi.Element(symbol).atomic_number
         if isinstance(given.get(symbol), str | Path):
             with about(f"anomalous.{symbol}"):
-                curves[symbol] = _read_anomalous(Path(given[symbol]), energy_eV)
+                curves[symbol] = _read_anomalous(Path(given[symbol]), energy_eV, number)
         elif symbol in given:
             curves[symbol] = np.full(energy_eV.shape, given[symbol], complex)
         elif number > _LAST_TABULATED_ELEMENT:
@@ -70,7 +78,7 @@ def dispersion(
     return {symbol: curve for symbol, curve in curves.items() if curve.any()}
 
 
-def _read_anomalous(path: Path, energy_eV: np.ndarray) -> np.ndarray:
+def _read_anomalous(path: Path, energy_eV: np.ndarray, atomic_number: int) -> np.ndarray:
     energy, real, imaginary = read_curve(path, 3)
     if energy_eV.min() < energy[0] or energy_eV.max() > energy[-1]:
         raise InputError(
@@ -79,6 +87,8 @@ def _read_anomalous(path: Path, energy_eV: np.ndarray) -> np.ndarray:
         )
     if imaginary.min() < 0 <= real.min():
         raise InputError(f"{path}: its third column, f'', is negative; supply columns of eV, f' and f''")
+    if np.median(real) > atomic_number / 2:
+        raise InputError(f"{path}: its second column looks like f1, which is {atomic_number} + f'; supply f'")
     return np.interp(energy_eV, energy, real + 1j * imaginary)
 
 
@@ -102,9 +112,21 @@ def amplitudes_of(structure: gemmi.Structure, hkl: np.ndarray, curves: Mapping[s
     return amplitudes
 
 
+def check_density_grid(cell: gemmi.UnitCell, dmin_A: float) -> None:
+    """Atoms are sampled finely even for a low resolution, so few reflections may still need a large grid."""
+    finest_A, rate = _sampling(dmin_A)
+    if (points := cell.volume * (2 * rate / finest_A) ** 3) > _MOST_GRID_POINTS:
+        raise InputError(f"its cell needs a grid of {points:.3g} points, more than the limit of 2^33")
+    require_memory(int(8 * points), "cpu", "transforming its atoms")
+
+
+def _sampling(dmin_A: float) -> tuple[float, float]:
+    return min(dmin_A, 2.5), 1.5 if dmin_A < 2 else 2
+
+
 def _transform(density: Any, structure: gemmi.Structure, model: gemmi.Model, hkl: np.ndarray, dmin_A: float) -> Any:
     # These settings are within 2e-6 of direct summation, relative to the largest amplitude.
-    density.d_min, density.rate, density.cutoff = min(dmin_A, 2.5), 1.5 if dmin_A < 2 else 2, 1e-7
+    (density.d_min, density.rate), density.cutoff = _sampling(dmin_A), 1e-7
     density.set_refmac_compatible_blur(model)
     density.grid.setup_from(structure)
     density.put_model_density_on_grid(model)

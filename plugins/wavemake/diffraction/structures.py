@@ -51,6 +51,8 @@ def open_structure(
             reciprocal = model.cell.reciprocal()
             dmin_A = 1 / (seen_per_A + 2 * float(np.linalg.norm([reciprocal.a, reciprocal.b, reciprocal.c])))
         hkl = atoms.reflections_within(model.cell, dmin_A, energy_eV.size if curves else 1)
+        with about(f"file: {file}"):
+            atoms.check_density_grid(model.cell, dmin_A)
         return OpenedStructure(
             model.cell.parameters,
             model.find_spacegroup().xhm(),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wavemake.core.arrays import finite_array
 from wavemake.core.errors import InputError, reading
 from wavemake.core.text import read_text
 from wavemake.geometry.detector import Detector, Panel, Sensor
@@ -75,15 +76,21 @@ def _panel_frames(node: dict[str, Any], panels: list[Any], parent: np.ndarray) -
 def read_expt_beam(path: Path | str) -> ExperimentBeam:
     model = _models(path, "beam")[0]
     with reading(path, _KIND):
-        direction = -np.array(model["direction"], float)  # the file's points at the source
-        # DIALS's fraction is 1 for full polarisation, and 0.5 for none.
-        polarisation = 2 * float(model["polarization_fraction"]) - 1
-        axis = np.cross(direction, model["polarization_normal"])
-        return ExperimentBeam(float(model["wavelength"]), direction / np.linalg.norm(direction), polarisation, axis)
+        if model.get("probe", "x-ray") != "x-ray" or "wavelength" not in model:
+            raise InputError("expected a beam of X-rays with one wavelength; give the spectrum in the config instead")
+        wavelength, fraction = float(model["wavelength"]), float(model["polarization_fraction"])
+        direction = -finite_array("direction", model["direction"], 3)  # the file's points at the source
+        if not (0 < wavelength < np.inf and 0 <= fraction <= 1 and direction.any()):
+            raise InputError("its beam needs a wavelength, a direction, and a polarization_fraction from 0 to 1")
+        axis = np.cross(direction, finite_array("polarization_normal", model["polarization_normal"], 3))
+        # The fraction is the share of the intensity whose field is along that axis, so 0.5 is unpolarised.
+        return ExperimentBeam(wavelength, direction / np.linalg.norm(direction), 2 * fraction - 1, axis)
 
 
 def read_expt_cells(path: Path | str) -> np.ndarray:
     """Real-space a, b and c of each experiment's crystal, (crystal, 3, 3)."""
     models = _models(path, "crystal")
     with reading(path, _KIND):
-        return np.array([[model[f"real_space_{axis}"] for axis in "abc"] for model in models], float).reshape(-1, 3, 3)
+        return finite_array(
+            "crystal", [[model[f"real_space_{axis}"] for axis in "abc"] for model in models], None, 3, 3
+        )

@@ -1,12 +1,14 @@
 """Geometries of the EXtra-geom package."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
 
 from wavemake.core.errors import InputError, reading
-from wavemake.geometry.crystfel import FLIP
+from wavemake.core.text import read_text
+from wavemake.geometry.crystfel import FLIP, MAX_GEOM_BYTES
 from wavemake.geometry.detector import Detector, Panel
 
 Model = Literal["AGIPD_1M", "AGIPD_500K2G", "DSSC_1M", "LPD_1M", "JUNGFRAU"]
@@ -34,9 +36,12 @@ def load_extra_geom(model: Model, file: Path | None, quadrants_mm: Any, distance
     import extra_geom
 
     kind = getattr(extra_geom, f"{model}Geometry")
+    text = read_text(file, MAX_GEOM_BYTES) if file and file.suffix.lower() == ".geom" else None
     with reading(file or model, f"an {model} geometry"):
-        if file and file.suffix.lower() == ".geom":
-            geometry = kind.from_crystfel_geom(str(file))
+        if text is not None:
+            with TemporaryDirectory() as folder:  # EXtra-geom takes only a file's name, and only plain text
+                (plain := Path(folder, "plain.geom")).write_bytes(text.encode("ascii", "replace"))
+                geometry = kind.from_crystfel_geom(str(plain))
         elif not hasattr(kind, "from_h5_file" if file else "from_quad_positions"):
             raise InputError(f"EXtra-geom reads {model} from a .geom file; supply one")
         elif quadrants_mm is None:

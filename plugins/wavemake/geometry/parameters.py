@@ -9,9 +9,12 @@ from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
 from wavemake.geometry.crystfel import read_geom
 from wavemake.geometry.curved import curved_detector
-from wavemake.geometry.detector import Detector, Panel
+from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
 from wavemake.geometry.dials import read_expt
 from wavemake.geometry.euxfel import Model, load_extra_geom
+
+_Pixels = Annotated[Count, Field(le=MAX_PIXELS)]
+PanelShape = tuple[_Pixels, _Pixels]
 
 
 class ListedPanel(Parameters):
@@ -23,7 +26,7 @@ class ListedPanel(Parameters):
     """The direction along a row."""
     slow: Vector = (0, -1, 0)
     """The direction from one row to the next."""
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels: slow, fast."""
     pixel_mm: Positive
 
@@ -31,7 +34,7 @@ class ListedPanel(Parameters):
 class Flat(Parameters):
     """One panel, square to the beam and centred on it, at `distance_mm`."""
 
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels: slow, fast."""
     pixel_mm: Positive
 
@@ -42,7 +45,7 @@ class Curved(Parameters):
     surface: Literal["cylinder", "sphere"] = "cylinder"
     panels: tuple[Count, Count]
     """Rows, columns."""
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels of one panel: slow, fast."""
     pixel_mm: Positive
 
