@@ -1,6 +1,8 @@
 """The base of every config and parameter model, and its error messages."""
 
 import difflib
+import reprlib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,6 +18,9 @@ from pydantic import (
 )
 
 from wavemake.core.errors import InputError
+from wavemake.core.spellings import respelt
+
+_MOST_FAULTS_COMPARED = 200
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:
@@ -23,6 +28,7 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
 
 
 def _check_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)  # macOS parts an accent from its letter
     if not 0 < len(name) <= 100 or not name[0].isalnum() or not all(c.isalnum() or c in "_-." for c in name):
         raise ValueError("a name starts with a letter or digit, and has up to 100 letters, digits, '_', '-' or '.'")
     return name
@@ -51,11 +57,18 @@ class Parameters(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown_name("key", str(key), list(cls.model_fields)))
-        return data
+    def _spell_as_the_fields_do(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fields, spelt = cls.model_fields, {}
+        for key, value in data.items():
+            name = key if key in fields else next((name for name in fields if name.lower() == str(key).lower()), None)
+            if name is None:
+                raise ValueError(unknown_name("key", str(key), list(fields)))
+            if name in spelt:
+                raise ValueError(f"{name} is given twice")
+            spelt[name] = respelt(value, fields[name].annotation)
+        return spelt
 
     @classmethod
     def parse(cls, data: Any, base: Path | None = None) -> Self:
@@ -92,7 +105,7 @@ def _paths(value: Any, field: str) -> Iterator[tuple[str, Path]]:
 
 def _describe(error: ValidationError, data: Any) -> str:
     faults: dict[str, list[str]] = {}
-    details = error.errors(include_url=False)
+    details = error.errors(include_url=False)[:_MOST_FAULTS_COMPARED]
     places = [_place(detail["loc"], data, detail["type"] == "missing") for detail in details]
     for detail, place in zip(details, places, strict=True):
         # Each form of a union reports. If one got further than the others, it is the form that was meant.
@@ -107,7 +120,7 @@ def _describe(error: ValidationError, data: Any) -> str:
         elif detail["type"] == "model_type":
             message = "should be a mapping of keys to values"
         elif detail["type"] != "value_error":
-            message += f" (got {detail['input']!r:.60})"
+            message += f" (got {reprlib.repr(detail['input']):.60})"
         if message not in faults.setdefault(place, []):
             faults[place].append(message)
     return "\n".join(f"{place}: " * bool(place) + ", or ".join(found) for place, found in list(faults.items())[:10])
@@ -117,6 +130,8 @@ def _place(location: tuple[int | str, ...], data: Any, missing: bool) -> str:
     """The keys that lead to a fault, without the labels that Pydantic adds for the forms of a union."""
     keys = []
     for depth, key in enumerate(location, start=1):
+        if isinstance(data, dict) and key not in data:
+            key = next((given for given in data if str(given).lower() == str(key).lower()), key)
         if key in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list | tuple) else ()):
             data = data[key]
         elif not (missing and depth == len(location)):
