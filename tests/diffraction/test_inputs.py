@@ -30,7 +30,7 @@ def by_hkl(dataset):
         ("2 columns follow\n  9.0005D3  +1\n  9001  \N{MINUS SIGN}0.2\nEnd of table\nmore text", "utf-8"),
         ("9000.5,1\n9001,\N{MINUS SIGN}0.2\n", "utf-8"),
         ('Run 7\n"9000,5",1\n9001,"-0,2"\n', "ascii"),
-        ("\N{FULLWIDTH DIGIT NINE}000.5 1\n9001 -0.2\n", "utf-8"),
+        ("\N{FULLWIDTH DIGIT NINE}000\N{FULLWIDTH FULL STOP}5 1\n9001 -0.2\n", "utf-8"),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text, encoding):

@@ -89,6 +89,7 @@ def test_odd_tables(tmp_path, text):
         ('name,lat,lon,depth_km,note\nA,1,2,0,"\nB,1,2,0,x\n', "line 2: a quote is not closed"),
         ('name,lat,lon,depth_km,note\nA,1,2,0,"\nB,1,2,0,"\n', "line 2: a quote is not closed"),
         ('name,lat,lon,depth_km,note\nA,1,2,0,"a\nb"\nB,1,?,0\n', r"line 4: .* found '\?'"),
+        ("name,lat,lon,depth_km\nA,1,2,0\nTotal,1,2,0\n", "line 3: 'Total' looks like a row of sums"),
         ("name,x_km,y,z_km\nA,1,2,0\n", "needs the unit in the name of column y"),
         ("name,lat,lon,depth_km\nA,-119,35,0\n", "line 2: .* may be swapped"),
         ("name,lat,lon,depth_km,weights\nA,1,2,0,0\n", "has a column 'weights'; call it weight"),

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 # float() would take an underscore for a grouping of digits.
-_PLAIN = str.maketrans(",dD_\N{EN DASH}\N{FULLWIDTH FULL STOP}", ".ee?-.")
+_PLAIN = str.maketrans(",dD_\N{EN DASH}", ".ee?-")
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 
 

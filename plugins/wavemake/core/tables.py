@@ -18,6 +18,7 @@ _SNIFFED_LENGTH = 4096
 _LINES_BEFORE_THE_HEADINGS = 100
 _COMMENT = r"#(?!N/A|NAME\?|[A-Z/0]+!).*"  # a spreadsheet's error value is none
 _COMMENT_LINE = re.compile(rf"(?m)^[ \t]*+{_COMMENT}")
+_SUMMARIES = ("total", "totals", "average")
 _UNKNOWN = ["", "nan", "na", "n/a", "null", "none", "-"]
 
 
@@ -188,6 +189,8 @@ def headed_table(text: str, names: Mapping[str, str]) -> Table:
     table.require_no_more_cells("has more cells than there are headings")
     if not table:
         raise InputError("has no rows")
+    if len(table) > 1 and table.cells[-1, 0].lower().rstrip(":") in _SUMMARIES:
+        raise InputError(f"line {table.lines[-1]}: {table.cells[-1, 0]!r} looks like a row of sums; remove it")
     return table
 
 

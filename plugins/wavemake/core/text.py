@@ -20,6 +20,8 @@ _STAND_INS = {
     "\r\n": "\n",
     "\r": "\n",
     "\N{MINUS SIGN}": "-",
+    "\N{FULLWIDTH HYPHEN-MINUS}": "-",
+    "\N{FULLWIDTH FULL STOP}": ".",
     **dict.fromkeys("\0\x1a\f\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{IDEOGRAPHIC SPACE}", " "),
     **dict.fromkeys("\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}", ""),
 }

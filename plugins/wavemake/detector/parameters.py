@@ -9,6 +9,9 @@ from pydantic import Field, model_validator
 from wavemake.core.parameters import Count, Index, InputPath, NonNegative, Parameters, Positive
 
 Axis = Literal["stage", "cell", "ss", "fs"]
+_ShortId = Annotated[Index, Field(lt=2**16)]
+_LongId = Annotated[Index, Field(lt=2**63)]
+_Side = Annotated[Count, Field(le=2**16)]
 
 
 class Conditions(Parameters):
@@ -40,11 +43,11 @@ class Run(Parameters):
     train_dataset: str = "train"
     pulse_dataset: str = "pulse"
     """Without these two, the frames of a plain stack are numbered in order."""
-    cells: Annotated[list[Index], Field(min_length=1)] | None = None
+    cells: Annotated[list[_ShortId], Field(min_length=1)] | None = None
     """For files that record no cell ids: the cells of one train, which repeat."""
-    module: Index = 0
+    module: _ShortId = 0
     """Of a plain stack or raw file with one module."""
-    header_bytes: Index = 0
+    header_bytes: Annotated[Index, Field(le=2**30)] = 0
     """Before each frame of a raw file."""
     conditions: Conditions = Conditions()
 
@@ -77,9 +80,9 @@ def list_files(paths: list[Path], suffixes: set[str]) -> list[Path]:
 class Span(Parameters):
     """start, start + step, ... up to but not including stop."""
 
-    start: Index = 0
-    stop: Index | None = None
-    step: Count = 1
+    start: _LongId = 0
+    stop: _LongId | None = None
+    step: Annotated[Count, Field(lt=2**63)] = 1
 
     def contains(self, numbers: np.ndarray) -> np.ndarray:
         inside = (numbers >= self.start) & ((numbers - self.start) % self.step == 0)
@@ -89,13 +92,13 @@ class Span(Parameters):
 class Selection(Parameters):
     """The frames to keep: those that meet every condition."""
 
-    trains: list[Index] | Span | None = None
+    trains: list[_LongId] | Span | None = None
     """Train ids."""
-    pulses: list[Index] | Span | None = None
+    pulses: list[_LongId] | Span | None = None
     """Pulse ids."""
-    frames: list[Index] | Span | None = None
+    frames: list[_LongId] | Span | None = None
     """Positions within a train, from 0."""
-    modules: Annotated[list[Index], Field(min_length=1)] | None = None
+    modules: Annotated[list[_ShortId], Field(min_length=1)] | None = None
     """From 0, also for JUNGFRAU. By default, all that the run has."""
 
 
@@ -123,7 +126,7 @@ class ConstantsSource(Parameters):
     """By module: the facility's HDF5 files or a folder of them; or `.npy` and `.npz` arrays named as its constants."""
     axes: Annotated[list[Axis], Field(min_length=3, max_length=4)] | None = None
     """Of files that do not name theirs. Required where the shape leaves it open."""
-    frame_shape: tuple[Count, Count] | None = None
+    frame_shape: tuple[_Side, _Side] | None = None
     """(ss, fs), if the files are for a part of a module."""
     use_unchecked_formulas: bool = False
     """Allow AGIPD's ThresholdsDark and slopes, and LPD's gain maps, whose use is unchecked against the facility."""
@@ -163,7 +166,7 @@ class Simulation(Parameters):
     """An `image.zarr` of whole photons, whose panels are this detector's modules or lie in them."""
     frames_per_train: Count = 8
     """Their cells are a fixed shuffle, so that no cell id is its frame's index."""
-    dark_trains: Annotated[int, Field(ge=2)] = 50
+    dark_trains: Annotated[int, Field(ge=2, le=100_000)] = 50
     adu_per_photon: Positive | None = None
     """In the first stage. By default, typical of the detector near 9 keV."""
     noise_adu: NonNegative | None = None

@@ -10,8 +10,10 @@ from wavemake.diffraction.sampling import MAX_OVERSAMPLE
 from wavemake.geometry.parameters import Geometry
 
 MAX_CHANNELS = 4096
+MAX_EDGE_A = 100_000
 Energy = Annotated[float, Field(ge=100, le=1e6)]
-Cell = tuple[Positive, Positive, Positive, Positive, Positive, Positive]
+_Edge = Annotated[Positive, Field(le=MAX_EDGE_A)]
+Cell = tuple[_Edge, _Edge, _Edge, Positive, Positive, Positive]
 
 
 class SensorDescription(Parameters):

@@ -13,6 +13,7 @@ from wavemake.core.errors import InputError, about, reading
 from wavemake.core.numbers import number_from
 from wavemake.core.text import read_numbers, read_text
 from wavemake.diffraction.crystal import cell_vectors
+from wavemake.diffraction.parameters import MAX_EDGE_A
 from wavemake.diffraction.structure_factors import MAX_BOX
 
 type Reflections = tuple[np.ndarray, np.ndarray]
@@ -140,7 +141,7 @@ def read_cell(path: Path) -> tuple[float, ...]:
             where, value = entries.get(key, ("", "none"))
             units = ("a", "å", "nm") if len(key) == 1 else ("deg", "°", "rad")
             unit = next((unit for unit in units if value.endswith(unit)), None)
-            if not unit or not (size := number_from(value.removesuffix(unit))) > 0:
+            if not unit or not 0 < (size := number_from(value.removesuffix(unit))) <= MAX_EDGE_A:
                 example = "79.1 A" if len(key) == 1 else "90 deg"
                 raise InputError(f"{where}expected a line such as '{key} = {example}', found {value!r}")
             cell.append(size * _CELL_UNITS[unit])

@@ -22,7 +22,7 @@ class Xyz[T](Parameters):
         return self.z, self.y, self.x
 
 
-class Node(Xyz[int]):
+class Node(Xyz[Annotated[int, Field(ge=-MAX_AXIS_NODES, le=MAX_AXIS_NODES)]]):
     """A node's indices, from 0."""
 
 
