@@ -59,13 +59,13 @@ def test_a_fault_is_found_in_its_file(tmp_path, monkeypatch):
     (tmp_path / "b.yaml").write_text("toy:\n  other: {}\n")
     files = ConfigFiles(["a.yaml", "b.yaml"])
     for message, place in [
-        ("toy.v1.2.rows: must be positive", "a.yaml, line 3"),
-        ("toy.v1.2: unknown key 'colums'; did you mean 'columns'?", "a.yaml, line 4"),
-        ("toy.v1.2.list.1: should be a number", "a.yaml, line 7"),
-        ("toy.other.rows: is required", "b.yaml, line 2"),
-        ("device: should be cpu", "the config"),
+        ("toy.v1.2.rows: must be positive", "a.yaml: {} (line 3)"),
+        ("toy.v1.2: unknown key 'colums'; did you mean 'columns'?", "a.yaml: {} (line 4)"),
+        ("toy.v1.2.list.1: should be a number", "a.yaml: {} (line 7)"),
+        ("toy.other.rows: is required", "b.yaml: {} (line 2)"),
+        ("device: should be cpu", "the config: {}"),
     ]:
-        assert files.place_of(message) == place
+        assert files.located(message) == place.format(message)
 
 
 def test_letter_case_exponents_and_decimal_commas():

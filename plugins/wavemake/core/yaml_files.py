@@ -49,14 +49,16 @@ class ConfigFiles:
                 restored = _as_written(restored, root)
         return restored
 
-    def place_of(self, message: str) -> str:
-        """The file and line of the key that a message starts with."""
+    def located(self, message: str) -> str:
+        """With the file and line of the key that it starts with."""
         keys = message.partition(": ")[0]
         if unknown := re.match(r"(?:(\S+): )?unknown key '(.*?)'", message):
             keys = ".".join(filter(None, unknown.groups()))
         found = [(*_deepest(root, keys.lower()), path) for path, root in reversed(self._roots.items())]
         depth, line, path = max(found, key=lambda place: place[0], default=(0, 0, ""))
-        return f"{path}, line {line}" if depth else path if len(found) == 1 else "the config"
+        return (
+            f"{path}: {message} (line {line})" if depth else f"{path if len(found) == 1 else 'the config'}: {message}"
+        )
 
 
 def _root_of(path: Path) -> yaml.Node | None:

@@ -19,7 +19,7 @@ _SPEED_FROM: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "VELOCITY_METERS": lambda values, step: values / 1000,
     "SLOWNESS": lambda values, step: 1 / values,
     "SLOW2": lambda values, step: values**-0.5,
-    "SLOW_LEN": lambda values, step: step / values,
+    "SLOW_LEN": lambda values, step: np.float64(step) / values,
 }
 
 
