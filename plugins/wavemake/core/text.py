@@ -3,6 +3,7 @@
 import gzip
 import unicodedata
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,8 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
         if path.stat().st_size > most_bytes:
             raise too_large
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(most_bytes + 1)
+            # In pieces, because one read would reserve the whole limit.
+            content = b"".join(islice(iter(lambda: file.read(2**20), b""), most_bytes // 2**20 + 1))
         if len(content) > most_bytes:
             raise too_large
         readings = from_bytes(content, threshold=0.5, cp_isolation=_ENCODINGS)
