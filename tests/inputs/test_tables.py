@@ -177,6 +177,13 @@ def test_layers_are_tables_too(tmp_path):
         read_profile(saved(tmp_path, "depth_km vp vs\n#DIV/0! 5 3\n9 6 4\n", "m.nd"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_signs_and_separators_do_not_hide_the_encoding(tmp_path, encoding):
+    for text in "0.0,\N{MINUS SIGN}0.01,0.01", "\N{MINUS SIGN}1|\N{MINUS SIGN}2", "é;-1;-2\n":
+        (tmp_path / "t").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "t") == text.replace("\N{MINUS SIGN}", "-")
+
+
 def test_size_limits(tmp_path):
     (tmp_path / "t.gz").write_bytes(gzip.compress(b"1 1\n" * 2**19, 1))
     with pytest.raises(InputError, match="larger than the limit of 1 MiB"):

@@ -14,8 +14,10 @@ from wavemake.core.number_tables import Numbers, numbers_in
 from wavemake.core.tables import Table, headed_table
 
 MAX_TEXT_BYTES = 256 * 2**20
-# Short files of numbers fit almost any encoding, so the rare ones are left out, and UTF-8 wins where it fits.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+# Short files of numbers fit almost any encoding, so the rare ones are left out, and the first that fits wins.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le"]
+# To the detector, signs and separators are noise. This much admits them, and not UTF-16's zeros as UTF-8.
+_MOST_NOISE = 2.5
 # What editors, spreadsheets and web pages put in place of plain characters. \x1a ends a DOS file.
 _STAND_INS = {
     "\r\n": "\n",
@@ -39,8 +41,8 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
             content = b"".join(islice(iter(lambda: file.read(2**20), b""), most_bytes // 2**20 + 1))
         if len(content) > most_bytes:
             raise too_large
-        readings = from_bytes(content, threshold=0.5, cp_isolation=_ENCODINGS)
-        decoded = min(readings, key=lambda text: "utf_8" not in text.could_be_from_charset, default=None)
+        readings = from_bytes(content, threshold=_MOST_NOISE, cp_isolation=_ENCODINGS)
+        decoded = min(readings, key=lambda text: min(map(_ENCODINGS.index, text.could_be_from_charset)), default=None)
         if decoded is None:
             raise InputError("is not a text file in UTF-8, UTF-16 or Windows-1252")
     text = str(decoded)
