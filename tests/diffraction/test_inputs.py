@@ -30,7 +30,7 @@ def by_hkl(dataset):
         ("2 columns follow\n  9.0005D3  +1\n  9001  \N{MINUS SIGN}0.2\nEnd of table\nmore text", "utf-8"),
         ("9000.5,1\n9001,\N{MINUS SIGN}0.2\n", "utf-8"),
         ('Run 7\n"9000,5",1\n9001,"-0,2"\n', "ascii"),
-        ("\N{FULLWIDTH DIGIT NINE}000.5 1\n9001 -0.2\n", "utf-8"),
+        ("\N{FULLWIDTH DIGIT NINE}000\N{FULLWIDTH FULL STOP}5 1\n9001 -0.2\n", "utf-8"),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text, encoding):
@@ -43,7 +43,7 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     [
         ("", "has no rows"),
         ("9000 0\n9001 0\n", "spectrum is empty; supply"),
-        ("9000 1\n9001 n/a\n9002 1\n", "line 2: expected 2 numbers"),
+        ("9000 1\n9001 n/a\n9002 1\n", "line 2: expected a plain number for column 2, found 'n/a'"),
         ("9000 nan\n9001 1\n9002 1\n", "line 1: expected 2 numbers"),
         ("n/a 1\n9001 1\n9002 1\n", "line 1: expected 2 numbers"),
         ("E,I\n9000x,1\n9001,1\n", "line 2: expected 2 numbers"),
@@ -51,10 +51,10 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
         ("9000 high\n9001 1\n", "line 1: expected 2 numbers"),
         ("#DIV/0!,1\n9001,1\n", "line 1: expected 2 numbers"),
         ("about 9000.5,1.5\n9001,1\n", "line 1: expected 2 numbers"),
-        ('"9,100.5",1\n"9,101.5",1\n', "line 1: expected 2 numbers"),
-        ("9 100,5;1\n9 101,5;1\n", "line 1: expected 2 numbers"),
+        ('"9,100.5",1\n"9,101.5",1\n', "line 1: expected a plain number for column 1, found '9,100.5'"),
+        ("9 100,5;1\n9 101,5;1\n", "line 1: expected a plain number for column 1, found '9 100,5'"),
         ("200 9000\n500 9001\n900 9002\n600 9003\n300 9004\n", "column 2 is in order and the first is not"),
-        ("9000 1\n9001\n", "line 2: expected 2 numbers"),
+        ("9000 1\n9001\n", "line 2: expected a plain number for column 2"),
         ("9.0 1\n9.1 1\n", "not X-rays; set file_unit"),
         ("9000 1\n9000 2\n", "9000 is listed twice"),
     ],
