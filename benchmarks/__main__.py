@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import detector, diffraction, tomography, traveltime, workflows
+from benchmarks import detector, diffraction, start_up, tomography, traveltime, workflows
 from wavemake.core.device import resolve_device
 from wavemake.core.errors import InputError
 
@@ -23,7 +23,7 @@ def main() -> int:
     except InputError as error:
         parser.error(str(error))
     available = diffraction.BENCHMARKS[device] | detector.BENCHMARKS[device] | traveltime.BENCHMARKS[device]
-    available |= tomography.BENCHMARKS[device]
+    available |= tomography.BENCHMARKS[device] | start_up.BENCHMARKS[device]
     usual, available = list(available), available | workflows.BENCHMARKS[device]
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no {device} benchmark {', '.join(sorted(unknown))}; there are {', '.join(available)}")

@@ -7,6 +7,7 @@ dependencies:
   - pip:
       - charset-normalizer==3.5.3
       - cryptography==51.0.1
+      - cupy-cuda12x[ctk]==14.2.0
       - dask-jobqueue==0.9.0
       - distributed==2026.11.0
       - extra-data==1.25.0
@@ -16,19 +17,24 @@ dependencies:
       - google-crc32c==1.9.1
       - h5netcdf==1.9.0
       - h5py==3.16.0
+      - humanfriendly==10.1
+      - jinja2==3.1.6
       - lazy-loader==0.6
       - matplotlib==3.11.2
+      - numba-cuda[cu12]==0.30.4
       - numba==0.68.1
+      - numcodecs==0.18.0
       - numpy==2.4.6
       - pandas==3.1.2
+      - pillow==13.0.0
       - platformdirs==4.16.0
       - psutil==7.2.2
       - pydantic==2.14.4
+      - pygments==2.21.1
       - pynrrd==1.1.3
       - pyyaml==6.0.5
       - scipy==1.18.1
       - snakemake==9.27.2
+      - tabulate==0.10.0
       - xarray==2026.12.0
       - zarr==3.5.0
-      - cupy-cuda12x[ctk]==14.2.0
-      - numba-cuda[cu12]==0.30.4

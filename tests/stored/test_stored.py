@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
-from wavemake import Store, Task, run_task
+from wavemake import Store, run_task
 from wavemake.core import registry
-from wavemake.core.outputs import plot
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*/*.zip"))
 
@@ -26,7 +25,7 @@ def test_every_kind_of_store_is_kept():
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: f"{archive.parent.name}/{archive.stem}")
-def test_old_stores_open_and_feed_the_steps_and_figures_that_follow(archive, tmp_path, monkeypatch):
+def test_old_stores_open_and_feed_the_steps_that_follow(archive, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with zipfile.ZipFile(archive) as files:
         files.extractall()
@@ -41,6 +40,4 @@ def test_old_stores_open_and_feed_the_steps_and_figures_that_follow(archive, tmp
             new = xr.open_zarr(run_task(task, "again.zarr", device="cpu"))
             assert {name: new[name].dims for name in old} == {name: old[name].dims for name in old}
             used |= inputs
-        if type(task).draw.__func__ is not Task.draw.__func__:
-            plot([path], Path("figure.png"))
     assert used

@@ -9,8 +9,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from wavemake.core import registry
 from wavemake.core.errors import InputError
 from wavemake.core.identity import canonical_json, identities
@@ -19,20 +17,24 @@ from wavemake.core.project import RESULTS, Project
 from wavemake.core.report import Report
 from wavemake.core.route import MISQUOTED, Route
 from wavemake.core.share import share_path
+from wavemake.core.yaml_files import ConfigFiles
 
 
 class Rules:
     """Checks the whole config, and makes this Snakemake process the owner of the worker pool."""
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        files = ConfigFiles(workflow.configfiles)
+        try:
+            config = files.as_written(config)
+        except InputError as error:
+            sys.exit(f"Error in {error}")
         try:
             self._project = Project(config)
             self._project.check(Path(".snakemake", "wavemake", "checked"))
         except InputError as error:
             # Snakemake would put a traceback around any other exception.
-            sys.exit(
-                "\n".join(f"Error in {_source(line, workflow.configfiles)}: {line}" for line in str(error).splitlines())
-            )
+            sys.exit("\n".join(f"Error in {files.located(line)}" for line in str(error).splitlines()))
         if workflow.modifier.path_modifier.prefix:
             sys.exit("Error: wavemake's rules cannot be given a module prefix; use --directory or other job names")
         self._route = Route(workflow, self._project)
@@ -107,15 +109,3 @@ def _is_awkward(path: Path) -> bool:
 
 def _store(step: str, wildcards: Any) -> Path:
     return RESULTS / f"{step.format(**wildcards)}.zarr"
-
-
-def _source(message: str, files: list[Any]) -> str:
-    """The config file that holds the job which a message starts with."""
-    for file in reversed(files):
-        content = yaml.safe_load(Path(file).read_bytes()) or {}
-        for section, jobs in content.items():
-            if len(files) == 1 or (
-                isinstance(jobs, dict) and any(message.startswith(f"{section}.{job}") for job in jobs)
-            ):
-                return os.path.relpath(file)
-    return "the config"

@@ -41,6 +41,7 @@ class ComputeAmplitudes(Task):
     divergence_mrad: NonNegative = 0
     """With the spectrum and geometry: what an atomic model's resolution follows from."""
 
+    revision: ClassVar = 2
     accelerated: ClassVar = False
     variables: ClassVar = variables.AMPLITUDES
     needs_xarray: ClassVar = False

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from wavemake.core.errors import InputError, about, reading
+from wavemake.core.text import read_table
 from wavemake.traveltime import resampling
 from wavemake.traveltime.grid import Grid
 from wavemake.traveltime.point_files import POSITION_COLUMNS, positions_of
-from wavemake.traveltime.tables import read_table
 
 
 def air(path: Path, grid: Grid) -> np.ndarray:

@@ -1,3 +1,0 @@
-from wavemake.core.text import read_table
-
-__all__ = ["read_table"]
