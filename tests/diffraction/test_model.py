@@ -48,7 +48,8 @@ def random_shot(seed, shape):
         origin = turn(60) @ (-8, 8, -random.uniform(40, 90))
         panels.append(Panel(origin, frame @ (step * random.choice([-1, 1]), 0, 0), frame @ (0, -step, 0), (21, 35)))
     detector = Detector(panels, Sensor(random.uniform(0.1, 2), 0.5, 2))
-    energy = random.uniform(7000, 12000) * (1 + random.choice([1e-3, 0.03, 0.2]) * random.random(5))
+    places = random.random(5) if seed % 2 else np.linspace(0, 1, 5)  # an even spectrum has a loop of its own
+    energy = random.uniform(7000, 12000) * (1 + random.choice([1e-3, 0.03, 0.2]) * places)
     direction = divergent_directions(random.choice([1, 20]), 2, seed) if random.random() < 0.5 else (0, 0, -1)
     beam = Beam.from_spectrum(energy, random.random(5), direction=direction, fluence_per_m2=1e24, polarisation=0.7)
     crystal = Crystal(

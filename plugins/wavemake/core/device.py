@@ -103,6 +103,13 @@ def to_host(array: Array) -> np.ndarray:
     return transfers.download(array) if is_on_gpu(array) else np.asarray(array)
 
 
+def copy_to_host(array: Array, out: np.ndarray) -> None:
+    if is_on_gpu(array):
+        array.get(out=out)
+    else:
+        out[...] = array
+
+
 def host_buffer(shape: tuple[int, ...], dtype: Any, device: Device) -> np.ndarray:
     """An empty NumPy array that is quick to move to and from the device, and to a disk."""
     if device == "cpu":
@@ -126,7 +133,7 @@ def _streams(_gpu: int) -> list[Any]:
 
 
 def finish_queued_work(device: Device) -> None:
-    """Required before an array passes into or out of a lane."""
+    """Required before an array on the device passes into or out of a lane."""
     if device == "gpu":
         array_module(device).cuda.runtime.deviceSynchronize()
 

@@ -1,12 +1,23 @@
 """A worker's view of a data set: everything loaded, and ready to expose any shot."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from wavemake.core.device import Device, array_module, finish_queued_work, lanes, to_device, to_host
+from wavemake.core.device import (
+    Array,
+    Device,
+    array_module,
+    copy_to_host,
+    finish_queued_work,
+    host_buffer,
+    lanes,
+    to_device,
+    to_host,
+)
 from wavemake.core.store.reader import Store
 from wavemake.diffraction import variables
 from wavemake.diffraction.beam import Beam
@@ -17,8 +28,6 @@ from wavemake.diffraction.shots import Shot, Shots
 from wavemake.diffraction.structure_factors import StructureFactors
 from wavemake.diffraction.structures import with_absences
 from wavemake.diffraction.tasks import Recording
-
-_PENDING_SPOT_BYTES = 2**28
 
 
 class DataSet:
@@ -87,30 +96,38 @@ class DataSet:
         self, indices: range, recording: Recording, expected: Callable[[int], np.ndarray] | None = None
     ) -> dict[str, np.ndarray]:
         """Images and truth. `expected` gives a shot's photons, if they were computed before."""
-        shots, lists, shape = list[Shot](), _SpotLists(self._device), self._instrument.detector.shape
-        noise, turns = recording.noise, lanes(self._device)
+        noise, shape, turns = recording.noise, self._instrument.detector.shape, lanes(self._device)
         dtype = "int32" if noise and noise.recorded_dtype == "int32" else self._experiment.precision
+        images = host_buffer((len(indices), *shape), dtype, self._device) if recording.images else None
         least = recording.least_spot_photons if recording.spots else None
-        images = self._xp.empty((len(indices) * recording.images, *shape), dtype)
-        totals = self._xp.zeros((len(turns) * recording.powder, *shape))
-        finish_queued_work(self._device)
-        for row, index in enumerate(indices):
-            shots.append(shot := self._shots[index])
-            with turns[row % len(turns)]:
-                exposure, spots = self._expose(shot, shot.beam, least)
-                if expected:
-                    exposure.photons[...] = to_device(expected(index), self._device)
-                image = exposure.record(noise, self._experiment.seed, index) if noise else exposure.photons
-                if recording.powder:
-                    totals[row % len(turns)] += image
-                if recording.images:
-                    images[row] = image
-            lists.add(index, spots)
-        finish_queued_work(self._device)
-        values = {"image": to_host(images)} if recording.images else {}
+        shots, lists = list[Shot](), list[dict[str, np.ndarray]]()
+        totals = defaultdict[int, Array](lambda: self._xp.zeros(shape))
+        in_progress: dict[int, tuple[Array, list[Spots | None]]] = {}
+        for row in range(len(indices) + len(turns)):
+            lane, done = row % len(turns), row - len(turns)
+            with turns[lane]:  # fetching its last shot waits, while the other lanes keep the GPU busy
+                if done >= 0:
+                    image, spots = in_progress.pop(done)
+                    lists += _fetched(spots, indices[done])
+                    if images is not None:
+                        copy_to_host(image, images[done])
+                if row < len(indices):
+                    shots.append(shot := self._shots[indices[row]])
+                    exposure, spots = self._expose(shot, shot.beam, least)
+                    if expected:
+                        exposure.photons[...] = to_device(expected(indices[row]), self._device)
+                    image = exposure.record(noise, self._experiment.seed, indices[row]) if noise else exposure.photons
+                    in_progress[row] = image, spots
+                    if recording.powder:
+                        totals[lane] += image
+        values = _truth(shots) | {
+            name: np.concatenate([[], *(part[name.removeprefix("spot_")] for part in lists)]).astype(variable.dtype)
+            for name, variable in variables.SPOTS.items()
+        }
         if recording.powder:
-            values["shard_sum"] = to_host(totals.sum(axis=0))
-        return values | _truth(shots) | lists.columns()
+            finish_queued_work(self._device)
+            values["shard_sum"] = to_host(sum(totals.values()))
+        return values if images is None else values | {"image": images}
 
 
 def _truth(shots: list[Shot]) -> dict[str, np.ndarray]:
@@ -127,32 +144,8 @@ def _truth(shots: list[Shot]) -> dict[str, np.ndarray]:
     }
 
 
-class _SpotLists:
-    """Fetching a list waits for the GPU, so lists are left there until they take up much memory."""
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._pending: list[tuple[int, int, Spots]] = []
-        self._fetched: list[dict[str, np.ndarray]] = []
-
-    def add(self, shot: int, by_crystal: list[Spots | None]) -> None:
-        self._pending += [(shot, crystal, spots) for crystal, spots in enumerate(by_crystal) if spots is not None]
-        if sum(spots.rows.nbytes for *_, spots in self._pending) > _PENDING_SPOT_BYTES:
-            self._fetch()
-
-    def _fetch(self) -> None:
-        finish_queued_work(self._device)
-        for shot, crystal, spots in self._pending:
+def _fetched(by_crystal: list[Spots | None], shot: int) -> Iterator[dict[str, np.ndarray]]:
+    for crystal, spots in enumerate(by_crystal):
+        if spots is not None:
             columns = spots.fetch()
-            count = len(columns["h"])
-            self._fetched.append(columns | {"shot": np.full(count, shot), "crystal": np.full(count, crystal)})
-        self._pending = []
-
-    def columns(self) -> dict[str, np.ndarray]:
-        self._fetch()
-        return {
-            name: np.concatenate([[], *(part[name.removeprefix("spot_")] for part in self._fetched)]).astype(
-                variable.dtype
-            )
-            for name, variable in variables.SPOTS.items()
-        }
+            yield columns | {"shot": np.full(len(columns["h"]), shot), "crystal": np.full(len(columns["h"]), crystal)}

@@ -11,7 +11,7 @@ from wavemake.diffraction.crystal import Crystal
 from wavemake.diffraction.kernels import bragg
 from wavemake.diffraction.kernels.culling import Envelope
 from wavemake.diffraction.kernels.optics import Sources, Vector
-from wavemake.diffraction.kernels.shot import arrange_domains, arrange_sources
+from wavemake.diffraction.kernels.shot import arrange_domains, arrange_sources, even_spacing
 from wavemake.diffraction.sampling import oversample_for
 from wavemake.geometry.detector import Detector
 
@@ -57,7 +57,9 @@ def illuminate(beam: Beam, dtype: np.dtype, channels: int = 0) -> Illumination |
     if last_channel >= channels > 1:
         raise InputError(f"the beam uses channel {last_channel}, but the structure factors have {channels} channels")
     kahn = math.nan if beam.polarisation is None else float(beam.polarisation)
-    sources = Sources(rays, starts.size - 1, starts, wavenumber, weight.astype(dtype), channel, kahn)
+    step = int(channels > 1)
+    spacing = even_spacing(starts, wavenumber, channel, step)
+    sources = Sources(rays, starts.size - 1, starts, wavenumber, weight.astype(dtype), channel, kahn, spacing, step)
     return Illumination(sources, direction, divergence, lowest, highest)
 
 

@@ -15,10 +15,8 @@ from wavemake.detector.kernels.statistics import (
     Summary,
     Tallies,
     counted_in,
-    put_tally,
     share_of_sum,
     summarise,
-    tally_at,
 )
 
 _STRIP = 8192
@@ -95,10 +93,11 @@ def _correct(arrays: Pass, strips: Pointer, tallies: Tallies | None, sums: Point
 @shared
 def _tally(tallies: Tallies, strips: Pointer, start: int, width: int) -> None:
     for i in range(width):
-        tally = tally_at(tallies, start + i)
+        at = start + i
+        tally = tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at]
         for slot in range(_TALLIED_AT_ONCE):
             tally = counted_in(tally, strips[slot * _STRIP_STRIDE + i])
-        put_tally(tallies, start + i, tally)
+        tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at] = tally
 
 
 @shared

@@ -18,10 +18,8 @@ from wavemake.detector.kernels.statistics import (
     Summary,
     Tallies,
     counted_in,
-    put_tally,
     share_of_sum,
     summarise,
-    tally_at,
 )
 
 _THREADS = 128
@@ -118,13 +116,8 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
     inside = 4 * thread < frames.pixels
     pixel = 4 * thread if inside else 0  # spare threads stay for the sums across the warp
     real_lanes = int32(frames.pixels - frames.padding - 4 * thread)
-    valid = cuda.local.array(4, np.int32)
-    shift = cuda.local.array(4, np.float32)
-    total = cuda.local.array(4, np.float64)
-    squares = cuda.local.array(4, np.float64)
-    for lane in range(4):
-        valid[lane] = shift[lane] = total[lane] = squares[lane] = 0
-    running = Tallies(valid, shift, total, squares)
+    empty = int32(0), ZERO, 0.0, 0.0
+    running = empty, empty, empty, empty
     frame = signed(group) * group_size
     stop, row = min(frame + group_size, frames.n_frames), frames.row[frame]
     coming, constants = _load_words(job, frame, pixel), _load_constants(job, row, pixel)
@@ -143,8 +136,13 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
         if inside:
             _store(job, (a, b, c, d), target * frames.pixels + pixel, row * frames.pixels + pixel)
         if tallies is not None:
-            for lane, value in enumerate((a[0], b[0], c[0], d[0])):
-                put_tally(running, lane, counted_in(tally_at(running, lane), value))
+            # Not a loop, whose index would move the tallies out of the registers
+            running = (
+                counted_in(running[0], a[0]),
+                counted_in(running[1], b[0]),
+                counted_in(running[2], c[0]),
+                counted_in(running[3], d[0]),
+            )
             if shares is not None:
                 share = share_of_sum(a[0]) + share_of_sum(b[0]) + share_of_sum(c[0]) + share_of_sum(d[0])
                 counts = int32(0)
@@ -159,10 +157,11 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
     if tallies is not None:  # noqa: SIM102 (Numba prunes only a plain test for None)
         if inside:
             at = signed(group) * frames.pixels + pixel
-            store4(tallies.valid, at, (valid[0], valid[1], valid[2], valid[3]))
-            store4(tallies.shift, at, (shift[0], shift[1], shift[2], shift[3]))
-            store4(tallies.total, at, (total[0], total[1], total[2], total[3]))
-            store4(tallies.squares, at, (squares[0], squares[1], squares[2], squares[3]))
+            first, second, third, fourth = running
+            store4(tallies.valid, at, (first[0], second[0], third[0], fourth[0]))
+            store4(tallies.shift, at, (first[1], second[1], third[1], fourth[1]))
+            store4(tallies.total, at, (first[2], second[2], third[2], fourth[2]))
+            store4(tallies.squares, at, (first[3], second[3], third[3], fourth[3]))
 
 
 @gpu_kernel(threads=WARP)

@@ -47,16 +47,6 @@ type Tally = tuple[Any, Any, float, float]
 
 
 @shared
-def tally_at(tallies: Tallies, at: int) -> Tally:
-    return tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at]
-
-
-@shared
-def put_tally(tallies: Tallies, at: int, tally: Tally) -> None:
-    tallies.valid[at], tallies.shift[at], tallies.total[at], tallies.squares[at] = tally
-
-
-@shared
 def counted_in(tally: Tally, value: Any) -> Tally:
     count, shift, total, squares = tally
     shift = value if count == 0 else shift

@@ -7,10 +7,13 @@ line through the lattice, and for each lattice point sum the run of sources to w
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wavemake.core.kernels.jit import Pointer, shared
 from wavemake.core.kernels.primitives import (
     add_in_any_order,
     add_to,
+    advanced,
     int32,
     larger,
     like,
@@ -183,6 +186,17 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
     half_width = quick_sqrt(like(real, larger(reach - miss, 0.0) * flatness))
     decay = lattice.decay * lattice.fudge
     floor, rise = like(real, -decay * miss), like(real, -decay * curvature)
+    if sources.spacing:
+        before = closest - wavenumber[start]
+        per_wavenumber, most = like(real, 1 / sources.spacing), int32(end - start)
+        skipped = _terms_up_to((like(real, before) - half_width) * per_wavenumber, most)
+        count = int32(_terms_up_to((like(real, before) + half_width) * per_wavenumber, most) - skipped)
+        weights, channel = advanced(real, int32(start + skipped)), sources.channel[start]
+        amplitudes = advanced(table.values, int32(row + channel + skipped * int32(sources.channel_step)))
+        gaps = like(real, skipped * sources.spacing - before), like(real, sources.spacing)
+        if sources.channel_step:  # two loops, each compiled for its own step
+            return _even_run(weights, amplitudes, 1, count, gaps, floor, rise)
+        return _even_run(weights, amplitudes, 0, count, gaps, floor, rise)
     # Both ends are found first, because a counted loop lets the loads of several terms overlap.
     if wavenumber[end - 1] > closest + half_width:
         end = first_above(wavenumber, start, end, closest + half_width)
@@ -192,10 +206,33 @@ def _run_in_reach(scene: Scene, point: Vector, offset: Vector, slope: Vector, st
     while source < int32(end):  # `range` costs a GPU five more instructions for each term
         gap = like(real, wavenumber[source] - closest)
         amplitude = table.values[int32(row + sources.channel[source])]
-        term = real[source] * amplitude * amplitude * quick_exp2(floor + rise * gap * gap)
-        intensity = add_in_any_order(intensity, term)
+        intensity = add_in_any_order(intensity, _gaussian_term(real[source], amplitude, gap, floor, rise))
         source = int32(source + 1)
     return intensity
+
+
+@shared
+def _terms_up_to(position: Any, most: int) -> int:
+    """How many of 0, 1, ... `most` - 1 are not above a position."""
+    return int32(0) if position < 0 else most if position >= np.float32(most) else int32(int32(position) + 1)
+
+
+@shared
+def _even_run(
+    weights: Pointer, amplitudes: Pointer, channel_step: int, count: int, gaps: tuple[Any, Any], floor: Any, rise: Any
+) -> Any:
+    """Needs no source's wavenumber or channel, which halves the loads. `gaps` has the first one, and their step."""
+    intensity, turn, source = like(weights, 0), like(weights, 0), int32(0)
+    while source < count:
+        amplitude, gap = amplitudes[int32(source * channel_step)], gaps[0] + turn * gaps[1]
+        intensity = add_in_any_order(intensity, _gaussian_term(weights[source], amplitude, gap, floor, rise))
+        turn, source = add_in_any_order(turn, like(weights, 1)), int32(source + 1)
+    return intensity
+
+
+@shared
+def _gaussian_term(weight: Any, amplitude: Any, gap: Any, floor: Any, rise: Any) -> Any:
+    return weight * amplitude * amplitude * quick_exp2(floor + rise * gap * gap)
 
 
 @shared

@@ -44,6 +44,9 @@ class Sources(NamedTuple):
     channel: Pointer
     kahn: float
     """NaN to leave polarisation out."""
+    spacing: float
+    """Of the wavenumbers, if in each ray it is even and the channels rise by `channel_step`. Else 0."""
+    channel_step: int
 
 
 @shared

@@ -69,6 +69,20 @@ def arrange_sources(
 
 
 @cpu_kernel
+def even_spacing(starts: Pointer, wavenumber: Pointer, channel: Pointer, channel_step: int) -> float:
+    """`Sources.spacing`. Wavenumbers may differ from an even series only by their rounding."""
+    last = starts[1] - 1
+    spacing = (wavenumber[last] - wavenumber[0]) / max(last, 1)
+    for ray in range(starts.size - 1):
+        first = starts[ray]
+        for turn in range(starts[ray + 1] - first):
+            off_series = abs(wavenumber[first + turn] - wavenumber[first] - turn * spacing) > 1e-15 * wavenumber[first]
+            if off_series or channel[first + turn] != channel[first] + turn * channel_step:
+                return 0.0
+    return spacing
+
+
+@cpu_kernel
 def arrange_domains(
     cell: Pointer, turns: Pointer, mean_cell: Pointer, cells: Pointer, beam: Vector
 ) -> tuple[np.ndarray, np.ndarray, float, float, float]:
