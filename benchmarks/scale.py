@@ -95,7 +95,7 @@ def shard() -> None:
         with pool_workers(owner):
             processes = psutil.Process(), psutil.Process(Record.read(owner.pool_folder).pid)
         before = [sum(process.cpu_times()[:2]) for process in processes]
-        drive(task, Path("empty.zarr"), "cpu", lambda: pool_workers(owner))
+        drive(task, Path("empty.zarr"), "cpu", lambda _: pool_workers(owner))
         shards = task.plan().shard_count
         driver, scheduler = (
             1e3 * (sum(process.cpu_times()[:2]) - start) / shards

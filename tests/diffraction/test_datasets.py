@@ -66,7 +66,7 @@ def test_the_stored_truth_reproduces_each_shot(tmp_path, device):
 def test_a_shot_depends_on_the_seed_and_its_index_alone(tmp_path, device):
     few, many, other = (
         image_of(JOB | {"noise": {"flicker": 0.1}} | change, tmp_path / str(number), device)
-        for number, change in enumerate([{}, {"shots": 70}, {"seed": 1}])  # 70 shots are three to a shard
+        for number, change in enumerate([{}, {"shots": 170}, {"seed": 1}])  # six to a shard, for four lanes
     )
     assert few["image"].dtype == np.int32
     spots = slice(few.sizes["spot"])

@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 from wavemake.core.errors import InputError, WavemakeError, about
@@ -78,7 +79,7 @@ def _run(options: argparse.Namespace) -> None:
         os._exit(1)
 
     threading.Thread(target=follow_owner, daemon=True).start()
-    driver.drive(task, options.output, owner.device, lambda: pool_workers(owner))
+    driver.drive(task, options.output, owner.device, partial(pool_workers, owner))
 
 
 def _plot(options: argparse.Namespace) -> None:

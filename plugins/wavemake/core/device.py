@@ -19,7 +19,7 @@ DeviceChoice = Literal["auto", "cpu", "gpu"]
 Device = Literal["cpu", "gpu"]
 type Array = Any
 """A NumPy or CuPy array."""
-_LANES = 3
+_LANES = 4
 
 
 def has_cuda_extra() -> bool:

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("wavemake")
 
-type Workers = Callable[[], AbstractContextManager[tuple[Executor, int]]]
-"""Opens an executor, and tells how many shards it can work on at once."""
+type Workers = Callable[[bool], AbstractContextManager[tuple[Executor, int]]]
+"""Opens an executor, and tells how many shards it can work on at once. It is told if one CPU core is all it needs."""
 
 
 def run_task(
@@ -38,9 +38,9 @@ def run_task(
 ) -> Path:
     """Make a task's store, here or on a Dask client whose workers see the same files. Interrupted work resumes."""
     if client is None:
-        return drive(task, Path(output), device, _this_process)
+        return drive(task, Path(output), device, lambda _: _this_process())
     threads = max(sum(client.nthreads().values()), 1)
-    return drive(task, Path(output), device, lambda: nullcontext((client.get_executor(pure=False), threads)))
+    return drive(task, Path(output), device, lambda _: nullcontext((client.get_executor(pure=False), threads)))
 
 
 @contextmanager
@@ -73,11 +73,11 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
         if finished:
             _log.info(f"resuming: {len(finished)} of {plan.shard_count} shards are done")
         seconds = np.zeros(2)
-        looped = None
-        if len(finished) < plan.shard_count or isinstance(task, IterativeTask):
+        looped, is_iterative = None, isinstance(task, IterativeTask)
+        if len(finished) < plan.shard_count or is_iterative:
             # A worker's current folder need not be ours.
             located = task.parse(task.model_dump(), base=Path.cwd())
-            with workers() as (executor, slots):
+            with workers(plan.shard_count == 1 and not task.accelerated and not is_iterative) as (executor, slots):
                 assignment = Assignment(located, mark, device, writer.for_shard)
                 seconds = _run_shards(assignment, plan, finished, executor, slots)
                 if isinstance(task, IterativeTask):

@@ -7,7 +7,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,8 +51,13 @@ class _Submitter(Executor):
 
 
 @contextlib.contextmanager
-def pool_workers(owner: Owner) -> Iterator[tuple[Executor, int]]:
-    record = _find_or_start(owner)
+def pool_workers(owner: Owner, one_core_will_do: bool = False) -> Iterator[tuple[Executor, int]]:
+    if one_core_will_do and not owner.slurm:  # the pool, which takes seconds to start, does so meanwhile
+        with ThreadPoolExecutor(2) as threads:
+            threads.submit(_find_or_start, owner)
+            yield threads, 1
+        return
+    record = _find_or_start(owner, lambda: import_module("distributed"))
     from distributed import Client, KilledWorker
 
     for name in "distributed", "distributed.client", "tornado.application":  # what matters arrives as an exception
@@ -76,17 +82,17 @@ def pool_workers(owner: Owner) -> Iterator[tuple[Executor, int]]:
         raise WavemakeError(f"the worker pool {cause}. Finished shards are kept; see also {owner.pool_log}") from None
 
 
-def _find_or_start(owner: Owner) -> Record:
+def _find_or_start(owner: Owner, meanwhile: Callable[[], Any] = list) -> Record:
     folder = owner.pool_folder
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
     with FileLock(folder / "starting"):
         if not _is_held(FileLock(folder / "alive")) or not Record.path(folder).exists():
-            _start(owner)
+            _start(owner, meanwhile)
         return Record.read(folder)
 
 
-def _start(owner: Owner) -> None:
+def _start(owner: Owner, meanwhile: Callable[[], Any]) -> None:
     record = Record.path(owner.pool_folder)
     record.unlink(missing_ok=True)
     owner.pool_log.parent.mkdir(exist_ok=True)
@@ -100,8 +106,7 @@ def _start(owner: Owner) -> None:
             stderr=log,
             start_new_session=True,  # Ctrl-C, or the end of this job, must not reach it
         )
-    import distributed  # noqa: F401 (time that the pool is spending too)
-
+    meanwhile()
     deadline = time.monotonic() + _START_SECONDS
     while not record.exists():
         if pool.poll() is not None or time.monotonic() > deadline:

@@ -54,6 +54,7 @@ def main() -> None:
     folder, name, threads, *retire_at = sys.argv[1:]
     threading.Thread(target=_follow_parent, daemon=True).start()
     configure_dask()
+    sys.setswitchinterval(2e-4)  # else the thread that feeds a GPU waits 5 ms for those that write, at each launch
     asyncio.run(work(Path(folder), name, int(threads), float(*retire_at) or math.inf))
 
 

@@ -12,7 +12,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from wavemake.core.task import Variable
 
 _FILE_BYTES = 256 * 2**20
-BLOSC = Blosc("lz4", clevel=1, shuffle=Blosc.BITSHUFFLE)
+BLOSC = Blosc("lz4", clevel=1, shuffle=Blosc.BITSHUFFLE, blocksize=2**16)
 
 
 def create_array(
@@ -29,7 +29,11 @@ def create_array(
     chunks = [-(-size // step) for size, step in zip(extent, chunk, strict=True)]
     per_file = _block(chunks, cut, item_bytes * math.prod(chunk), _FILE_BYTES)
     missing = {} if variable.missing is None else {"_FillValue": variable.missing}
-    codecs = [BloscCodec(cname=BLOSC.cname, clevel=BLOSC.clevel, shuffle="bitshuffle")] if variable.compress else []
+    codecs = (
+        [BloscCodec(cname=BLOSC.cname, clevel=BLOSC.clevel, shuffle="bitshuffle", blocksize=BLOSC.blocksize)]
+        if variable.compress
+        else []
+    )
     return zarr.create_array(
         store,
         name=name,

@@ -38,7 +38,8 @@ def add_spots(scene: Scene, envelope: Envelope | None, tally: Tally | None, tile
     limit = _BLOCKS_PER_MULTIPROCESSOR * multiprocessors()
     _list_tiles.launch(_blocks(tiles.size), arguments)
     _list_pixels.launch(min(tiles.size, limit), arguments)
-    _shade.launch(min(_blocks(most_pixels << sample_bits + domain_bits), limit), arguments, sample_bits, domain_bits)
+    shade = _shade if envelope is None else _shade_spots
+    shade.launch(min(_blocks(most_pixels << sample_bits + domain_bits), limit), arguments, sample_bits, domain_bits)
 
 
 @cache
@@ -126,6 +127,10 @@ def _shade(
         photons = lane_sum(photons, 1 << bits)
         if position < listed and lane == 0:
             image[index] += photons
+
+
+# Short runs of terms wait for their loads, so more threads are worth fewer registers.
+_shade_spots = gpu_kernel(threads=_THREADS, resident=6)(_shade.function)
 
 
 def list_spots(camera: Camera, sizes: Array, tally: Tally, least: float, wholes: Array, reals: Array) -> None:
