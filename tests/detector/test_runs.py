@@ -19,9 +19,10 @@ from wavemake.detector.correction_task import CorrectRun
 from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import Simulation
 from wavemake.detector.runs.euxfel_writer import write_module_file
+from wavemake.detector.seams import spread_geometry
 from wavemake.detector.simulation import Defect, SimulatedDetector
 from wavemake.detector.simulation_tasks import Digitise
-from wavemake.geometry import read_geom
+from wavemake.geometry import Detector, Panel, read_geom
 
 SHAPE, CELLS = (4, 8), 70
 OFFSET = np.random.default_rng(0).integers(0, 1000, (CELLS, *SHAPE)).astype(np.float32)
@@ -337,6 +338,42 @@ def test_hits_alone_can_be_kept_and_exported(tmp_path, device):
     none = correct_run(tmp_path, (0, 2), device=device, hits={"min_lit": 64, "keep_only": True}, **settings)
     assert none.sizes["frame"] == 0
     plot([out / f"{name}.zarr" for name in ("corrected", "scores", "assembled")], out / "a.png")
+
+
+def test_a_geoms_bad_regions_are_masked_in_pictures_and_exports(tmp_path):
+    write_run(tmp_path, module=0), write_run(tmp_path, module=1)
+    lines = ["clen = 0.1", "res = 5000", "fs = x", "ss = y", "min_fs = 0", "max_fs = 7", "min_ss = 0", "max_ss = 3"]
+    lines += [f"p{n}/{key}" for n in (0, 1) for key in (f"dim1 = {n}", "corner_x = -4", f"corner_y = {1 - 6 * n}")]
+    lines += [f"badstop/{key}" for key in ("min_x = -4", "max_x = -2", "min_y = -2", "max_y = 2")]
+    lines += [f"bad_row/{key}" for key in ("min_fs = 5", "max_fs = 6", "min_ss = 2", "max_ss = 2", "panel = p1")]
+    (tmp_path / "a.geom").write_text("\n".join(lines))
+    settings = {"geometry": {"file": tmp_path / "a.geom"}, "photon_energy_eV": 9000, "units_per_photon": 9}
+    correct_run(tmp_path, (0, 1), **settings)
+    expected = np.zeros((2, *SHAPE), bool)
+    expected[0, 0, :2] = expected[1, 3, :2] = expected[1, 2, 5:7] = True
+    out = tmp_path / "out" / "r"
+    assert np.isfinite(zarr.open_array(out / "assembled.zarr/mean")[:]).sum() == (~expected).sum()
+    export("detector-cxi", out / "assembled.zarr", [out / "a.cxi", out / "a.geom"])
+    export("detector-nxmx", out / "assembled.zarr", [out / "a.nxs"])
+    with h5py.File(out / "a.cxi") as cxi, h5py.File(out / "a.nxs") as nxmx:
+        np.testing.assert_array_equal(cxi["entry_1/data_1/mask"][-1] != 0, expected)
+        np.testing.assert_array_equal(nxmx["entry/instrument/detector/pixel_mask"], expected.reshape(8, 8))
+
+    for fault, message in (
+        ("panel = p7", "line 23: bad_row is on panel 'p7'"),
+        ("max_ss = top", "line 23: expected a n"),
+    ):
+        (tmp_path / "a.geom").write_text("\n".join([*lines[:-1], f"bad_row/{fault}"]))
+        with pytest.raises(InputError, match=message):
+            correct_run(tmp_path, (0, 1), **settings)
+
+
+def test_a_masked_chip_stays_masked_where_seams_spread_it():
+    chips = [Panel((0, 0, -90), (1, 0, 0), (0, 1, 0), (256, 256), placement=(0, 0, 256 * n)) for n in range(2)]
+    mask = np.ones((2, 256, 256), bool)
+    mask[1, 10, 0] = False
+    spread = spread_geometry(Detector(chips, mask=mask))
+    assert np.argwhere(~spread.selected[1]).tolist() == [[10, 0], [10, 1]]  # a double pixel
 
 
 @pytest.fixture

@@ -169,6 +169,7 @@ def test_exports_hold_the_images_and_the_geometry(tmp_path):
         ({"beam": JOB["beam"] | {"spectrum": {"energy": 9000}}}, "did you mean 'energy_eV'"),
         ({"beam": JOB["beam"] | {"spectrum": {"energy_eV": 40000}}}, "background.water: .*needs 0 to 0.6"),
         ({"detector": JOB["detector"] | {"roi": {"slow": [0, 40]}}}, "detector.roi.slow: .*within 0 to 39"),
+        ({"background": {"Air_gap": {"volume_um3": 9}}}, "background.Air_gap: without a file it would be water"),
         ({"detector": {"file": "absent.geom"}}, "detector.file: absent.geom: no such file"),
     ],
 )

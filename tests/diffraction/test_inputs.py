@@ -9,6 +9,7 @@ from wavemake.core.text import read_numbers
 from wavemake.diffraction import gaussian_spectrum, read_spectrum, read_structure, water_table
 from wavemake.diffraction.examples import write_example_structure
 from wavemake.diffraction.instrument import silicon_attenuation_mm
+from wavemake.diffraction.reflections import read_hkl
 from wavemake.diffraction.spectra import SaseSpectra
 
 CELL = [40, 40, 30, 90, 90, 90]
@@ -189,3 +190,15 @@ def test_faults_in_a_structure_are_named(tmp_path, name, content, options, messa
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_structure(tmp_path / name, 9000, **options)
+
+
+def test_intensities_without_a_heading_are_not_taken_for_amplitudes(tmp_path):
+    hkl = np.argwhere(np.ones((9, 9, 14))) + 1
+    intensity = np.random.default_rng(0).exponential(1e4, len(hkl)) * np.exp(-(hkl**2).sum(axis=1) / 150)
+    group, path = gemmi.SpaceGroup("P 1"), tmp_path / "a.hkl"
+    np.savetxt(path, np.column_stack([hkl, intensity**0.5]), "%g")
+    expected = read_hkl(path, group)
+    np.savetxt(path, np.column_stack([hkl, intensity]), "%g")
+    with pytest.raises(InputError, match=r"a.hkl: its fourth column has no heading, and varies as intensities do"):
+        read_hkl(path, group)
+    np.testing.assert_allclose(read_hkl(path, group, "intensities")[1], expected[1], rtol=1e-5)

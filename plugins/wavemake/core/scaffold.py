@@ -7,7 +7,7 @@ from wavemake.core.parameters import unknown_name
 from wavemake.core.share import share_path
 
 _SNAKEFILE = """\
-# The {name} jobs of config.yaml, or of the files given by --configfile.
+# The jobs of config.yaml, or of the files given by --configfile.
 
 from wavemake import share_path
 
@@ -16,7 +16,7 @@ if not workflow.configfiles:
     configfile: "config.yaml"
 
 
-include: share_path("workflows/{name}.smk")
+include: share_path("Snakefile")
 
 
 # Add rules of your own at the end, and any outputs that no job asks for here.
@@ -39,7 +39,7 @@ def write_project(folder: Path, workflow: str) -> Path:
     from wavemake.core.reference import schema
 
     files = {
-        "Snakefile": _SNAKEFILE.format(name=workflow).encode(),
+        "Snakefile": _SNAKEFILE.encode(),
         "config.yaml": share_path(f"config/{workflow}.yaml").read_bytes(),
         "schema.json": schema().encode(),
         **{str(path.relative_to(share_path())): path.read_bytes() for path in share_path("profiles").glob("*/*.yaml")},

@@ -20,7 +20,9 @@ from wavemake.geometry.stored import geometry_for_store, geometry_from_store
 
 def checked_geometry(geometry: Geometry, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
     with about("geometry", joiner="."):
-        return _fitted(geometry.build(), frame_shape, modules)
+        detector = geometry.build()
+        bad = geometry.bad_pixels(detector)
+        return _fitted(detector if bad is None else detector.select(mask=~bad), frame_shape, modules)
 
 
 def _fitted(detector: Detector, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
@@ -30,7 +32,7 @@ def _fitted(detector: Detector, frame_shape: tuple[int, int], modules: list[int]
     check_placed(detector, frame_shape)
     if strangers := set(modules) - set(modules_of(detector)):
         raise InputError(f"has no panel for module {min(strangers)}, only for {modules_of(detector)}")
-    return replace(detector, mask=None)
+    return detector
 
 
 class AssembleRun(Task):
@@ -45,6 +47,7 @@ class AssembleRun(Task):
     photon_energy_eV: Positive | None = None
     units_per_photon: Positive | None = None
 
+    revision: ClassVar = 2
     accelerated: ClassVar = False
     variables: ClassVar = variables.ASSEMBLED
     draw = lazily("wavemake.detector.plots:draw_assembled")
@@ -67,6 +70,8 @@ class AssembleRun(Task):
             frame = corrected.read("data", int(sums.argmax()))
             images["brightest"] = np.where(frame == data.attrs.get("_FillValue"), np.nan, frame)
         sizes, known, attrs = geometry_for_store(detector)
+        if detector.mask is not None:
+            known["selected"], sizes["slow"], sizes["fast"] = detector.mask, *detector.shape[1:]
         for name, stack in images.items():
             picture = assemble(detector, to_panels(detector, stack, modules))
             known |= {name: picture.image, "x": picture.x_mm, "y": picture.y_mm}

@@ -12,7 +12,7 @@ from wavemake.detector.models import MODELS
 from wavemake.detector.runs.euxfel_writer import write_module_file
 from wavemake.geometry.cxi import write_cxi
 from wavemake.geometry.nxmx import write_nxmx
-from wavemake.geometry.placement import modules_of
+from wavemake.geometry.placement import modules_of, to_modules
 from wavemake.geometry.series import ImageSeries
 from wavemake.geometry.stored import geometry_from_store
 
@@ -70,6 +70,9 @@ def _series(path: Path) -> ImageSeries:
     train, pulse, cell = (corrected.read(name) for name in ("train", "pulse", "cell"))
     labels = np.array([f"{a}:{b}" for a, b in zip(train, pulse, strict=True)])
     per_frame = {"trainId": train, "pulseId": pulse, "cellId": cell.max(axis=1), "experiment_identifier": labels}
+    good = None
+    if "selected" in assembled:
+        good = ~to_modules(detector, ~assembled.read("selected"), range(shape[1]), (shape[2], shape[3]))
     return ImageSeries(
         detector,
         shape,
@@ -77,6 +80,7 @@ def _series(path: Path) -> ImageSeries:
         read,
         np.full(shape[0], energy),
         per_photon,
+        good=good,
         read_mask=read_mask,
         per_frame=per_frame,
     )

@@ -45,15 +45,22 @@ class Spreader:
 def spread_geometry(detector: Detector) -> Detector:
     """A geometry of single chips, with each chip grown by the gap pixels that it shares out to."""
     panels, origins = [], (_layout(2 * CHIP)[0], _layout(4 * CHIP)[0])
+    masks = []
     for index, panel in enumerate(detector.panels):
         module, *first = panel.placement or (index, 0, 0)
-        start, shape, before = [], [], []
+        start, shape, before, taken = [], [], [], []
         for begin, size, sources in zip(first, panel.shape, origins, strict=True):
             inside = np.flatnonzero((sources >= begin) & (sources < begin + size))
             start.append(int(inside[0]))
             shape.append(inside.size)
+            taken.append(sources[inside] - begin)
             before.append(begin + 2 * (begin // CHIP) - inside[0])
         origin = detector.position_mm(index, -before[0], -before[1])
         steps = panel.fast_step_mm, panel.slow_step_mm
         panels.append(Panel(origin, *steps, (shape[0], shape[1]), panel.name, (module, start[0], start[1])))
-    return replace(detector, panels=panels, mask=None)
+        masks.append(detector.selected[index][np.ix_(*taken)])
+    spread = replace(detector, panels=panels, mask=None)
+    if detector.mask is None:
+        return spread
+    padded = [np.pad(mask, [(0, n) for n in np.subtract(spread.shape[1:], mask.shape)]) for mask in masks]
+    return spread.select(mask=padded)

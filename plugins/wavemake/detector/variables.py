@@ -66,6 +66,7 @@ ASSEMBLED = {
     "brightest": Variable(("y", "x"), "float32", "ADU", "the stored frame with the largest sum, assembled"),
     "x": Variable(("x",), "float64", "mm", "to the right of the beam"),
     "y": Variable(("y",), "float64", "mm", "above the beam"),
+    "selected": Variable(("panel", "slow", "fast"), "bool", "1", "false in the bad regions, if the geometry has any"),
     **GEOMETRY_VARIABLES,
 }
 

@@ -1,5 +1,6 @@
 """What a user says about a diffraction experiment."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +15,7 @@ MAX_EDGE_A = 100_000
 Energy = Annotated[float, Field(ge=100, le=1e6)]
 _Edge = Annotated[Positive, Field(le=MAX_EDGE_A)]
 Cell = tuple[_Edge, _Edge, _Edge, Positive, Positive, Positive]
+_OTHER_MATTER = {"air", "gas", "helium", "nitrogen", "ice", "oil", "grease", "lcp", "nylon", "kapton", "mylar", "glass"}
 
 
 class SensorDescription(Parameters):
@@ -284,4 +286,8 @@ class Experiment(Parameters):
     def _scatters(self) -> Self:
         if not (self.crystals or self.background):
             raise ValueError("nothing is in the beam; give crystals or a background")
+        for name, matter in self.background.items():
+            words = set(re.split("[^a-z]+", name.lower()))
+            if matter.file is None and words & _OTHER_MATTER and "water" not in words:
+                raise ValueError(f"background.{name}: without a file it would be water; give its .stol table as file")
         return self

@@ -23,6 +23,7 @@ type Reflections = tuple[np.ndarray, np.ndarray]
 _AMPLITUDE_PAIR, _INTENSITY_PAIR, _AMPLITUDE, _INTENSITY = "GKFJ"
 _COLUMN_SETS = {_AMPLITUDE_PAIR: 2, _INTENSITY_PAIR: 2, _AMPLITUDE: 1, _INTENSITY: 1}
 _PHASE = "P"
+_MOST_CONTRAST_OF_AMPLITUDES = 0.41  # by Wilson's statistics theirs is 0.29, and that of intensities 0.5
 _LARGEST_INDEX = 10_000
 _INTENSITY_HEADING = re.compile(r"i(?!n\b|s\b|nd)|f[a-z_]*\W{0,2}(?:2|sq)")
 _CELL_UNITS = {"a": 1.0, "å": 1.0, "nm": 10.0, "deg": 1.0, "°": 1.0, "rad": 180 / math.pi}
@@ -76,11 +77,24 @@ def read_hkl(path: Path, space_group: gemmi.SpaceGroup, values: str | None = Non
                 f"line {table.lines[-1]}: SHELX's closing zeros follow either amplitudes or intensities; "
                 "set values: intensities for HKLF 4, or values: amplitudes"
             )
+        if values is None and column.min() >= 0 and _neighbours_contrast(hkl, column) > _MOST_CONTRAST_OF_AMPLITUDES:
+            raise InputError(
+                "its fourth column has no heading, and varies as intensities do; "
+                "set values: intensities, or values: amplitudes"
+            )
         if values == "intensities":
             column = _root(column)
         table.require(column >= 0, "has negative amplitudes; if they are intensities, set values: intensities", 3)
         listed = numbers.any(axis=1)
         return _expand(hkl[listed].astype(np.int32), column[listed], column[listed], space_group)
+
+
+def _neighbours_contrast(hkl: np.ndarray, values: np.ndarray) -> float:
+    """The mean of |a - b| / (a + b) two steps apart in l, as in the L test for twinning. 0 if there are too few."""
+    keys = (hkl @ [2**32, 2**16, 1]).astype(np.int64)[values > 0]
+    _, first, second = np.intersect1d(keys, keys + 2, return_indices=True)
+    a, b = values[values > 0][first], values[values > 0][second]
+    return float(np.mean(np.abs(a - b) / (a + b))) if a.size >= 300 else 0.0
 
 
 def _fourth_heading(lines: list[str]) -> str:

@@ -34,9 +34,9 @@ type _Entries = Mapping[str, tuple[int, str]]
 
 def read_geom(path: Path | str, distance_mm: float | None = None) -> Detector:
     """`distance_mm` stands for the file's `clen`; `coffset` is still added."""
-    text = read_text(Path(path), MAX_GEOM_BYTES)
+    lines = geom_entries(Path(path))
     with about(path):
-        panels = _split_into_panels(text)
+        panels = _split_into_panels(lines)
         if not panels:
             raise InputError("has no panels; expected lines such as 'p0/corner_x = -100'")
         _refuse_two_decimal_marks(panels)
@@ -44,16 +44,25 @@ def read_geom(path: Path | str, distance_mm: float | None = None) -> Detector:
             return Detector([_panel(name, entries, distance_mm) for name, entries in panels.items()])
 
 
-def _split_into_panels(text: str) -> dict[str, _Entries]:
-    defaults: dict[str, tuple[int, str]] = {}
-    panels: dict[str, dict[str, tuple[int, str]]] = {}
-    for number, line in enumerate(text.split("\n"), start=1):
+def geom_entries(path: Path) -> list[tuple[int, str, str, str]]:
+    """Of each `name/field = value`: its line, and these three. A default has no name."""
+    entries = []
+    for number, line in enumerate(read_text(path, MAX_GEOM_BYTES).split("\n"), start=1):
         content = line.partition(";")[0]
         key, equals, value = (part.strip() for part in content.partition("="))
         name, _, field = key.rpartition("/")
         if not equals and _LACKS_EQUALS.match(key):
-            raise InputError(f"line {number}: expected 'key = value', found {content.strip()[:80]!r}")
-        if not equals or name.lower().startswith("bad"):
+            raise InputError(f"{path}: line {number}: expected 'key = value', found {content.strip()[:80]!r}")
+        if equals:
+            entries.append((number, name, field, value))
+    return entries
+
+
+def _split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Entries]:
+    defaults: dict[str, tuple[int, str]] = {}
+    panels: dict[str, dict[str, tuple[int, str]]] = {}
+    for number, name, field, value in lines:
+        if name.lower().startswith("bad"):
             continue
         if name and name not in panels:
             if len(panels) == MAX_PANELS:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
+from wavemake.geometry.bad_regions import read_bad_pixels
 from wavemake.geometry.crystfel import read_geom
 from wavemake.geometry.curved import curved_detector
 from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
@@ -77,6 +78,14 @@ class Geometry(Parameters):
         if self.distance_mm is not None and (self.panels or (self.file and self.file.suffix.lower() == ".expt")):
             raise ValueError("distance_mm has no meaning here, because each panel has its own position")
         return self
+
+    def bad_pixels(self, detector: Detector) -> np.ndarray | None:
+        """Of the detector that `build` gave, if a `.geom` file marks any."""
+        is_geom = self.file and self.file.suffix.lower() not in (".h5", ".hdf5", ".expt")
+        if not (self.file and is_geom):
+            return None
+        with about("file"):
+            return read_bad_pixels(self.file, detector)
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0

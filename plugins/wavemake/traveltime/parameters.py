@@ -100,7 +100,7 @@ class Extent(Axes[tuple[float, float]]):
 
 
 class Place(Axes[float]):
-    """A point: depth, lat and lon; or z (down), y and x, which are 0 if left out."""
+    """A point: depth, lat and lon; or z (down), y and x, of which one may be left out and is then 0."""
 
 
 class SpeedModel(Parameters):
