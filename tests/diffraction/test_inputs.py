@@ -9,6 +9,7 @@ from wavemake.core.text import read_numbers
 from wavemake.diffraction import gaussian_spectrum, read_spectrum, read_structure, water_table
 from wavemake.diffraction.examples import write_example_structure
 from wavemake.diffraction.instrument import silicon_attenuation_mm
+from wavemake.diffraction.reflections import read_hkl
 from wavemake.diffraction.spectra import SaseSpectra
 
 CELL = [40, 40, 30, 90, 90, 90]
@@ -30,7 +31,7 @@ def by_hkl(dataset):
         ("2 columns follow\n  9.0005D3  +1\n  9001  \N{MINUS SIGN}0.2\nEnd of table\nmore text", "utf-8"),
         ("9000.5,1\n9001,\N{MINUS SIGN}0.2\n", "utf-8"),
         ('Run 7\n"9000,5",1\n9001,"-0,2"\n', "ascii"),
-        ("\N{FULLWIDTH DIGIT NINE}000.5 1\n9001 -0.2\n", "utf-8"),
+        ("\N{FULLWIDTH DIGIT NINE}000\N{FULLWIDTH FULL STOP}5 1\n9001 -0.2\n", "utf-8"),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text, encoding):
@@ -43,7 +44,7 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     [
         ("", "has no rows"),
         ("9000 0\n9001 0\n", "spectrum is empty; supply"),
-        ("9000 1\n9001 n/a\n9002 1\n", "line 2: expected 2 numbers"),
+        ("9000 1\n9001 n/a\n9002 1\n", "line 2: expected a plain number for column 2, found 'n/a'"),
         ("9000 nan\n9001 1\n9002 1\n", "line 1: expected 2 numbers"),
         ("n/a 1\n9001 1\n9002 1\n", "line 1: expected 2 numbers"),
         ("E,I\n9000x,1\n9001,1\n", "line 2: expected 2 numbers"),
@@ -51,10 +52,10 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
         ("9000 high\n9001 1\n", "line 1: expected 2 numbers"),
         ("#DIV/0!,1\n9001,1\n", "line 1: expected 2 numbers"),
         ("about 9000.5,1.5\n9001,1\n", "line 1: expected 2 numbers"),
-        ('"9,100.5",1\n"9,101.5",1\n', "line 1: expected 2 numbers"),
-        ("9 100,5;1\n9 101,5;1\n", "line 1: expected 2 numbers"),
+        ('"9,100.5",1\n"9,101.5",1\n', "line 1: expected a plain number for column 1, found '9,100.5'"),
+        ("9 100,5;1\n9 101,5;1\n", "line 1: expected a plain number for column 1, found '9 100,5'"),
         ("200 9000\n500 9001\n900 9002\n600 9003\n300 9004\n", "column 2 is in order and the first is not"),
-        ("9000 1\n9001\n", "line 2: expected 2 numbers"),
+        ("9000 1\n9001\n", "line 2: expected a plain number for column 2"),
         ("9.0 1\n9.1 1\n", "not X-rays; set file_unit"),
         ("9000 1\n9000 2\n", "9000 is listed twice"),
     ],
@@ -189,3 +190,15 @@ def test_faults_in_a_structure_are_named(tmp_path, name, content, options, messa
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_structure(tmp_path / name, 9000, **options)
+
+
+def test_intensities_without_a_heading_are_not_taken_for_amplitudes(tmp_path):
+    hkl = np.argwhere(np.ones((9, 9, 14))) + 1
+    intensity = np.random.default_rng(0).exponential(1e4, len(hkl)) * np.exp(-(hkl**2).sum(axis=1) / 150)
+    group, path = gemmi.SpaceGroup("P 1"), tmp_path / "a.hkl"
+    np.savetxt(path, np.column_stack([hkl, intensity**0.5]), "%g")
+    expected = read_hkl(path, group)
+    np.savetxt(path, np.column_stack([hkl, intensity]), "%g")
+    with pytest.raises(InputError, match=r"a.hkl: its fourth column has no heading, and varies as intensities do"):
+        read_hkl(path, group)
+    np.testing.assert_allclose(read_hkl(path, group, "intensities")[1], expected[1], rtol=1e-5)

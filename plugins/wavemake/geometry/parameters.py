@@ -7,11 +7,15 @@ from pydantic import Field, model_validator
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
+from wavemake.geometry.bad_regions import read_bad_pixels
 from wavemake.geometry.crystfel import read_geom
 from wavemake.geometry.curved import curved_detector
-from wavemake.geometry.detector import Detector, Panel
+from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
 from wavemake.geometry.dials import read_expt
 from wavemake.geometry.euxfel import Model, load_extra_geom
+
+_Pixels = Annotated[Count, Field(le=MAX_PIXELS)]
+PanelShape = tuple[_Pixels, _Pixels]
 
 
 class ListedPanel(Parameters):
@@ -23,7 +27,7 @@ class ListedPanel(Parameters):
     """The direction along a row."""
     slow: Vector = (0, -1, 0)
     """The direction from one row to the next."""
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels: slow, fast."""
     pixel_mm: Positive
 
@@ -31,7 +35,7 @@ class ListedPanel(Parameters):
 class Flat(Parameters):
     """One panel, square to the beam and centred on it, at `distance_mm`."""
 
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels: slow, fast."""
     pixel_mm: Positive
 
@@ -42,7 +46,7 @@ class Curved(Parameters):
     surface: Literal["cylinder", "sphere"] = "cylinder"
     panels: tuple[Count, Count]
     """Rows, columns."""
-    shape: tuple[Count, Count]
+    shape: PanelShape
     """Pixels of one panel: slow, fast."""
     pixel_mm: Positive
 
@@ -74,6 +78,14 @@ class Geometry(Parameters):
         if self.distance_mm is not None and (self.panels or (self.file and self.file.suffix.lower() == ".expt")):
             raise ValueError("distance_mm has no meaning here, because each panel has its own position")
         return self
+
+    def bad_pixels(self, detector: Detector) -> np.ndarray | None:
+        """Of the detector that `build` gave, if a `.geom` file marks any."""
+        is_geom = self.file and self.file.suffix.lower() not in (".h5", ".hdf5", ".expt")
+        if not (self.file and is_geom):
+            return None
+        with about("file"):
+            return read_bad_pixels(self.file, detector)
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0

@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from wavemake.core.parameters import Count, InputPath, NonNegative, Parameters, Positive
 from wavemake.traveltime.grid import Grid
 
+MAX_AXIS_NODES = 2**20
 EarthModel = Literal["ak135", "iasp91"]
+NodeCount = Annotated[Count, Field(le=MAX_AXIS_NODES)]
 
 
 class Xyz[T](Parameters):
@@ -20,11 +22,11 @@ class Xyz[T](Parameters):
         return self.z, self.y, self.x
 
 
-class Node(Xyz[int]):
+class Node(Xyz[Annotated[int, Field(ge=-MAX_AXIS_NODES, le=MAX_AXIS_NODES)]]):
     """A node's indices, from 0."""
 
 
-class GridShape(Xyz[Count]):
+class GridShape(Xyz[NodeCount]):
     """The number of nodes on each axis."""
 
 
@@ -46,7 +48,7 @@ class Sinusoid(Parameters):
 class Checker(Parameters):
     """Cubes of two alternating speeds."""
 
-    block_nodes: Count
+    block_nodes: NodeCount
     even_km_s: NonNegative = 10
     """The speed of the cube at the origin."""
     odd_km_s: NonNegative = 1
@@ -85,7 +87,7 @@ class Axes[T](Parameters):
         return [missing if value is None else value for value in values]
 
 
-class SolveGrid(Axes[tuple[float, float, Count]]):
+class SolveGrid(Axes[tuple[float, float, NodeCount]]):
     """[first, last, number of nodes] on each axis: depth, lat and lon; or two or three of z (down), y and x."""
 
     def build(self) -> Grid:
@@ -98,7 +100,7 @@ class Extent(Axes[tuple[float, float]]):
 
 
 class Place(Axes[float]):
-    """A point: depth, lat and lon; or z (down), y and x, which are 0 if left out."""
+    """A point: depth, lat and lon; or z (down), y and x, of which one may be left out and is then 0."""
 
 
 class SpeedModel(Parameters):
