@@ -98,15 +98,15 @@ def _forget(paths: list[Path]) -> None:
 
 
 def _read_and_write(inputs: list[Path], output: Path, size: int) -> float:
-    """Only the input and output of a correction, in several threads and past the page cache when writing."""
+    """Only the input and output of a correction, in several threads and past the page cache."""
+    block, scratch = (host_buffer((_BLOCK,), np.uint8, "cpu") for _ in range(2))
 
     def read(path: Path) -> None:
-        buffer = bytearray(min(_BLOCK, path.stat().st_size + 1))
-        with path.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
+        while os.readv(descriptor, [scratch.data]) == _BLOCK:
+            pass
+        os.close(descriptor)
 
-    block = host_buffer((_BLOCK,), np.uint8, "cpu")
     block[:] = np.random.default_rng(0).integers(0, 256, _BLOCK, np.uint8)
 
     def write(number: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from wavemake.core.page_cache import streaming
 from wavemake.core.store import direct
 from wavemake.core.store.arrays import BLOSC
 from wavemake.core.task import Region
@@ -59,7 +60,8 @@ class ArrayFiles:
         box = tuple(slice(at, at + 1) if isinstance(at, int) else slice(at.start, at.start + len(at)) for at in chosen)
         values = np.empty([part.stop - part.start for part in box], self._dtype)
         for place, in_file, part in _overlaps(box, self._file) if values.size else ():
-            with direct.ChunkFile(self._path(place), math.prod(self._per_file) * self._is_sharded) as file:
+            path = self._path(place)
+            with streaming(path), direct.ChunkFile(path, math.prod(self._per_file) * self._is_sharded) as file:
                 for position, in_chunk, target in _overlaps(in_file, self._chunk):
                     number = int(np.ravel_multi_index(position, self._per_file))
                     self._decode(file, number, in_chunk, values[part][target])

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from wavemake.core.errors import InputError, reading
+from wavemake.core.page_cache import streaming
 
 _JUNGFRAU_CODE_SHIFT = 14
 
@@ -51,7 +52,7 @@ class RowReader:
     def read(self, place: Place, rows: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
         """Put each row at its position in `out`, reading neighbours together."""
         breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
-        with reading(place.path, "raw frames"):
+        with reading(place.path, "raw frames"), streaming(place.path):
             if place != self._place:
                 self.close()
                 self._source, self._place = self._open(place), place
