@@ -8,6 +8,7 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from zarr.codecs import BloscCodec, ZstdCodec
 
 from wavemake.core.device import host_buffer
 from wavemake.core.store import arrays, direct, regions
@@ -70,3 +71,10 @@ def test_any_layout_reads_back(tmp_path_factory, shape, split, dtype, compress, 
     np.testing.assert_array_equal(ours[index], values[index], strict=True)
     ours.array[:] = values[::-1]  # as zarr-python lays a file out
     np.testing.assert_array_equal(ours[index], values[::-1][index], strict=True)
+
+
+@pytest.mark.parametrize("compressors", [None, ZstdCodec(), BloscCodec()])
+def test_an_array_with_other_codecs_is_left_to_zarr(tmp_path, compressors):
+    values = np.random.default_rng(0).random((2, 2**16))
+    array = zarr.create_array(tmp_path, name="a", data=values, chunks=(1, 2**16), compressors=compressors)
+    np.testing.assert_array_equal(regions.ArrayFiles(tmp_path, array)[1], values[1])

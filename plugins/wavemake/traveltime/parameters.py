@@ -126,7 +126,7 @@ class SpeedModel(Parameters):
     origin_km: Position | None = None
     """Of node (0, 0, 0) of these. By default an NRRD file's own, or 0."""
     extent: Extent | None = None
-    """What a TomoATT or `.npy` file covers. By default the same as `grid`."""
+    """What a TomoATT or `.npy` file covers. By default the `grid`, if that has the file's shape."""
     between_layers: Literal["constant", "linear"] = "constant"
     """For `layers` and a `.csv` file."""
     vp_vs: Annotated[float, Field(gt=1)] | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from wavemake.core.page_cache import streaming
 from wavemake.core.store import direct
@@ -19,7 +20,7 @@ _LARGE_CHUNK_BYTES = 2**17
 
 
 class ArrayFiles:
-    """An array that `create_array` made. Every chunk is written, so that a missing file always means damage."""
+    """Every chunk is written, so that a missing file always means damage."""
 
     def __init__(self, store: Path, array: zarr.Array) -> None:
         self.array = array.with_config({"write_empty_chunks": True, "read_missing_chunks": False})
@@ -27,9 +28,11 @@ class ArrayFiles:
         self._dims = tuple(map(str, array.metadata.dimension_names or ()))  # type: ignore[union-attr]
         self._chunk, self._file = array.chunks, array.shards or array.chunks
         self._per_file = tuple(file // chunk for file, chunk in zip(self._file, self._chunk, strict=True))
-        self._is_sharded, self._is_compressed = array.shards is not None, len(array.compressors) > 1
+        codecs = [type(codec) for codec in (*array.filters, *array.compressors)]
+        self._is_sharded, self._is_compressed = array.shards is not None, BloscCodec in codecs
+        is_ours = codecs in ([Crc32cCodec], [BloscCodec, Crc32cCodec])  # xarray may have added or rewritten it
         is_large = array.dtype.kind in "fiub" and math.prod(self._chunk) * array.dtype.itemsize >= _LARGE_CHUNK_BYTES
-        self._is_direct = is_large and math.prod(self._per_file) <= direct.MOST_CHUNKS
+        self._is_direct = is_ours and is_large and math.prod(self._per_file) <= direct.MOST_CHUNKS
         self._dtype = array.dtype.newbyteorder("<") if is_large else array.dtype
 
     def write(self, region: Region, values: np.ndarray) -> None:
