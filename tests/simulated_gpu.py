@@ -84,7 +84,12 @@ class RunningKernel:
     """The simulator's `cuda`, with the warp shuffle that it lacks."""
 
     def __init__(self):
-        self._lanes = {}
+        self._lanes, self._arrays = {}, {}
+        self.shared = types.SimpleNamespace(array=self._shared_array)
+
+    def _shared_array(self, size, dtype):
+        """The simulator's own gives two threads different arrays if they ask at the same moment."""
+        return self._arrays.setdefault((self.blockIdx.x, size, np.dtype(dtype)), np.empty(size, dtype))
 
     def __getattr__(self, name):
         return getattr(simulator._get_kernel_context(), name)

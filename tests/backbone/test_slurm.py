@@ -96,6 +96,11 @@ def test_the_executor_asks_for_more_on_retry_and_ctrl_c_empties_the_queue(login,
     (project.folder / "it's $(touch hacked)").write_text("1")
     project.configure(a={"rows": 20, "offset_file": "it's $(touch hacked)"})
     project.steer(limit=2)
+    # Snakemake forgets its jobs while it asks about them, so that is when Ctrl-C comes.
+    squeue, slow = project.folder.with_name("squeue"), project.folder.with_name("slow")
+    squeue.write_text(f'#!/bin/sh\nrmdir "{slow}" 2>/dev/null && sleep 5\nexec {shutil.which("squeue")} "$@"\n')
+    squeue.chmod(0o755)
+    project.environment["PATH"] = f"{squeue.parent}{os.pathsep}{project.environment['PATH']}"
     run = start(project, "slurm", gpus=2)
     run.until(lambda: len(project.done()) == 2)
     first = asked()
@@ -106,6 +111,8 @@ def test_the_executor_asks_for_more_on_retry_and_ctrl_c_empties_the_queue(login,
     assert (first[0], second[0]) == (4, 8) and second[1] > first[1] and second[2] > first[2]
     assert project.shards().count(0) == 1
     assert not (project.folder / "hacked").exists()
+    slow.mkdir()
+    run.until(lambda: not slow.exists())
     run.interrupt()
     run.fails()
     wait_for(lambda: not slurm(cluster, "squeue", "--noheader") and not project.processes())

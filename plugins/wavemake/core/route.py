@@ -1,5 +1,6 @@
 """Where a Snakemake run computes: on this machine, in a pool of SLURM jobs, or in one job for each rule."""
 
+import atexit
 import contextlib
 import os
 import re
@@ -8,7 +9,7 @@ from typing import Any
 
 from wavemake.core.device import has_cuda_extra, resolve_device
 from wavemake.core.errors import InputError
-from wavemake.core.pool.owner import Owner
+from wavemake.core.pool.owner import Owner, cancel_jobs
 from wavemake.core.project import Project
 from wavemake.core.resources import estimate
 from wavemake.core.slurm import Slurm, has_accounting
@@ -31,7 +32,14 @@ class Route:
             # Not every site hides the cores and GPUs that a job did not ask for.
             cores = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
             os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+        atexit.register(self._cancel_submitted_jobs)
         Owner.claim(cores, self._project.device, self._site.model_dump() if self._site.pool_jobs else None)
+
+    def _cancel_submitted_jobs(self) -> None:
+        """The SLURM executor misses them if Ctrl-C comes while it asks how they are doing."""
+        executor = getattr(self._workflow.scheduler, "_executor", None)
+        if hasattr(executor, "run_uuid") and not self._workflow.remote_execution_settings.immediate_submit:
+            cancel_jobs(executor.run_uuid)  # type: ignore[union-attr]
 
     def check(self) -> None:
         """Call it as jobs are planned: Snakemake chooses its executor only after the rules have been read."""

@@ -93,8 +93,12 @@ def batch_name(folder: Path) -> str:
 
 
 def cancel_batch(folder: Path) -> None:
+    cancel_jobs(batch_name(folder))
+
+
+def cancel_jobs(name: str) -> None:
     with contextlib.suppress(OSError):
-        subprocess.run(["scancel", "--quiet", f"--user={os.getuid()}", f"--name={batch_name(folder)}"], check=False)
+        subprocess.run(["scancel", "--quiet", f"--user={os.getuid()}", f"--name={name}"], check=False)
 
 
 def _is_alive(process: psutil.Process) -> bool:
