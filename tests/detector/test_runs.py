@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import h5py
 import numpy as np
@@ -18,7 +19,9 @@ from wavemake.detector import correction_task
 from wavemake.detector.correction_task import CorrectRun
 from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import Simulation
+from wavemake.detector.runs.bare_chunks import frame_offsets
 from wavemake.detector.runs.euxfel_writer import write_module_file
+from wavemake.detector.runs.segments import Place, RowReader
 from wavemake.detector.seams import spread_geometry
 from wavemake.detector.simulation import Defect, SimulatedDetector
 from wavemake.detector.simulation_tasks import Digitise
@@ -268,6 +271,47 @@ def test_a_run_under_other_conditions_is_refused(tmp_path):
         run_job("detector", job, tmp_path / "out")
     stores = run_job("detector", job | {"ignore_conditions": ["integration_time"]}, tmp_path / "out", device="cpu")
     assert stores["constants"].attrs["conditions"]["rate_MHz"] == 4.5
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        "bare",
+        "latest",
+        "contiguous",
+        "two frames",
+        "gzip",
+        "checksum",
+        "big-endian",
+        "userblock",
+        "linked",
+        "unwritten",
+    ],
+)
+def test_frames_are_the_same_however_hdf5_stores_them(tmp_path, storage):
+    words = np.random.default_rng(0).integers(0, 2**16, (9, 1, *SHAPE), np.uint16)
+    of_file = {"userblock": {"userblock_size": 512}, "latest": {"libver": "latest"}}.get(storage, {})
+    of_dataset = {
+        "contiguous": {"chunks": None},
+        "two frames": {"chunks": (2, 1, *SHAPE)},
+        "gzip": {"compression": "gzip"},
+        "checksum": {"fletcher32": True},
+        "big-endian": {"dtype": ">u2"},
+    }.get(storage, {})
+    with h5py.File(path := tmp_path / "a.h5", "w", **of_file) as file:
+        data = file.create_dataset("data", words.shape, **{"dtype": "u2", "chunks": (1, 1, *SHAPE)} | of_dataset)
+        words[3] *= storage != "unwritten"
+        for row in 8, 2, 3, 0, 1, 7, 6, 5, 4:
+            if words[row].any():
+                data[row] = words[row]
+    if storage == "linked":
+        with h5py.File(path := tmp_path / "b.h5", "w") as file:
+            file["data"] = h5py.ExternalLink("a.h5", "data")
+    assert (frame_offsets(path, "data") is not None) == (storage in ("bare", "latest"))
+    rows, positions, out = np.array([2, 3, 4, 8, 0]), np.array([0, 1, 2, 5, 3]), np.ones((6, 1, *SHAPE), np.uint16)
+    with closing(RowReader()) as reader:
+        reader.read(Place(path, "hdf5", "data"), rows, out, positions)
+    np.testing.assert_array_equal(out[positions], words[rows])
 
 
 def test_extra_datas_own_dssc_run_is_read(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 
 from wavemake.core.errors import InputError, reading
 from wavemake.core.page_cache import streaming
+from wavemake.detector.runs.bare_chunks import frame_offsets, read_frames
 
 _JUNGFRAU_CODE_SHIFT = 14
 
@@ -51,8 +52,12 @@ class RowReader:
 
     def read(self, place: Place, rows: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
         """Put each row at its position in `out`, reading neighbours together."""
-        breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
         with reading(place.path, "raw frames"), streaming(place.path):
+            is_one_module = place.kind == "hdf5" and place.module_position is None
+            if is_one_module and (offsets := frame_offsets(place.path, place.dataset)) is not None:
+                read_frames(place.path, offsets[rows], out, positions)
+                return
+            breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
             if place != self._place:
                 self.close()
                 self._source, self._place = self._open(place), place
