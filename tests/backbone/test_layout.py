@@ -37,7 +37,8 @@ def test_imports_point_one_way(part):
 
 
 @pytest.mark.parametrize(
-    ("modules", "unwanted"), [("rules", {"zarr", "distributed"}), ("driver, wavemake.core.pool.client", set())]
+    ("modules", "unwanted"),  # Zarr itself imports CuPy where that is installed
+    [("rules", {"zarr", "distributed", "cupy"}), ("driver, wavemake.core.pool.client", set())],
 )
 def test_snakemake_and_drivers_start_without_the_heavy_libraries(modules, unwanted):
     script = f"""
@@ -46,7 +47,7 @@ from wavemake.core import registry
 [registry.load(kind, name) for kind in ("job", "task") for name in registry.offered(kind)]
 print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numba", "cupy", "xarray", "pandas", "matplotlib", *unwanted} & set(loaded)
+    assert not {"numba", "xarray", "pandas", "matplotlib", *unwanted} & set(loaded)
 
 
 def test_every_rule_that_makes_a_store_keeps_the_old_one_and_states_its_resources():

@@ -47,7 +47,7 @@ def test_only_what_depends_on_a_change_is_rerun(project):
 def test_a_fault_in_the_config_gets_one_message_before_any_job(project, settings, message):
     project.configure(a={}, **settings)
     text = project.snakemake().fails()
-    assert text.count(message) == text.count("Error") == 1, text
+    assert text.count(message) == len(re.findall(r"Error\b", text)) == 1, text
     assert "Traceback" not in text
     assert not (project.folder / "results").exists()
 

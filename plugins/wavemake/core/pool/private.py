@@ -8,6 +8,7 @@ from distributed import Scheduler, Worker
 
 _SETTINGS: dict[str, Any] = {
     "distributed.comm.require-encryption": True,
+    "distributed.diagnostics.nvml": False,
     "distributed.scheduler.http.routes": [],
     "distributed.scheduler.worker-saturation": 1.0,
     "distributed.scheduler.work-stealing": False,
