@@ -384,6 +384,24 @@ def test_hits_alone_can_be_kept_and_exported(tmp_path, device):
     plot([out / f"{name}.zarr" for name in ("corrected", "scores", "assembled")], out / "a.png")
 
 
+def test_nxmx_marks_a_blank_pixel_even_if_its_flag_is_kept(tmp_path):
+    write_run(tmp_path)
+    offset = OFFSET.copy()
+    offset[:, 1, 2] = np.nan
+    settings = {
+        "geometry": {"panels": [{"origin_mm": [-1, 2, -100], "shape": SHAPE, "pixel_mm": 0.2}]},
+        "photon_energy_eV": 9000,
+        "units_per_photon": 9,
+        "correction": {"keep_flags": ["NO_DARK_DATA"]},
+    }
+    result = correct_run(tmp_path, offset=offset, store_mask=True, **settings)
+    export("detector-nxmx", tmp_path / "out/r/assembled.zarr", [tmp_path / "a.nxs"])
+    with h5py.File(tmp_path / "a.nxs") as nxmx:
+        distrusted = nxmx["entry/data/data"][:] < nxmx["entry/instrument/detector/underload_value"][()]
+    assert distrusted[:, 1, 2].all()
+    np.testing.assert_array_equal(distrusted, np.isnan(result["data"][:, 0]))
+
+
 def test_a_geoms_bad_regions_are_masked_in_pictures_and_exports(tmp_path):
     write_run(tmp_path, module=0), write_run(tmp_path, module=1)
     lines = ["clen = 0.1", "res = 5000", "fs = x", "ss = y", "min_fs = 0", "max_fs = 7", "min_ss = 0", "max_ss = 3"]
