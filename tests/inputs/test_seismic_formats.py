@@ -1,6 +1,8 @@
 """src_rec, NonLinLoc, NRRD and TomoATT's input: other spellings, damage, and headers that ask for too much."""
 
+import bz2
 import contextlib
+import gzip
 from dataclasses import replace
 
 import numpy as np
@@ -137,6 +139,30 @@ def test_a_grid_that_is_too_large(tmp_path, sizes):
         read_grid(tmp_path / "v.nrrd")
     with pytest.raises(InputError, match=r"grid.x_km.2: should be less than or equal to 1048576"):
         SpeedModel.parse({"constant_km_s": 1, "grid": {"z_km": [0, 1, 2], "x_km": [0, 1, 10**9]}})
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2], ids=["gzip", "bzip2"])
+@pytest.mark.parametrize("detached", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "lines", "prefix"),
+    [("", b"", b""), ("line skip: 2\nbyte skip: 3\n", b"a\nb\n", b"abc"), ("byteskip: -1\n", b"", b"abcde")],
+)
+def test_a_packed_grid_is_unpacked_no_further_than_its_header_says(tmp_path, packer, detached, fields, lines, prefix):
+    values, encoding = np.arange(24, dtype=">i2").reshape(2, 3, 4), "gzip" if packer is gzip else "bzip2"
+    header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 4 3 2\nendian: big\nencoding: {encoding}\n{fields}"
+
+    def read(content):
+        data = lines + packer.compress(prefix + content)
+        (tmp_path / "v.data").write_bytes(data)
+        (tmp_path / "v.nrrd").write_bytes(header.encode() + (b"data file: v.data\n" if detached else b"\n" + data))
+        return read_grid(tmp_path / "v.nrrd").values
+
+    np.testing.assert_array_equal(read(values.tobytes()), values)
+    for surplus in [2**21] if "-1" in fields else [2, 2**21]:
+        with pytest.raises(InputError, match=r"v.nrrd: holds more data than its header"):
+            read(values.tobytes() + bytes(surplus))
+    with pytest.raises(InputError, match=r"v.nrrd: cannot be read as NRRD"):
+        read(values.tobytes()[:20])
 
 
 def converted(text):

@@ -1,8 +1,13 @@
 """Reading values on a grid from NRRD and NumPy files."""
 
+import bz2
+import gzip
+import io
 import math
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import nrrd
 import numpy as np
@@ -13,6 +18,8 @@ from wavemake.traveltime.grid import Grid, check_shape
 from wavemake.traveltime.parameters import MAX_AXIS_NODES
 
 _KM_PER_UNIT = {"km": 1, "m": 1e-3, "cm": 1e-5, "mm": 1e-6, "um": 1e-9, "microns": 1e-9}
+_UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "gz": gzip.open, "bzip2": bz2.open, "bz2": bz2.open}
+_MOST_SKIPPED = 2**20  # another format's header, before data that is found from the end
 
 
 @dataclass(frozen=True)
@@ -37,9 +44,30 @@ def read_grid(path: Path, axes: str | None = None, length_unit: str = "km") -> G
             shape = tuple(int(size) for size in header["sizes"][::-1])
             _check_size(shape if len(shape) != 2 else (shape[0], 1, shape[1]))
             is_wide = any(word in str(header["type"]) for word in ("double", "long", "64"))
-            require_memory((8 if is_wide else 4) * math.prod(shape), "cpu", "its grid")
-            values = _as_zyx(nrrd.read_data(header, file, str(path), index_order="C"), None)
-        return GridFile(values, *_placement(header, length_unit))
+            most_bytes = (8 if is_wide else 4) * math.prod(shape)
+            require_memory(most_bytes, "cpu", "its grid")
+            if header["encoding"] in _UNPACKERS:
+                values = _unpacked(path, header, file, most_bytes)
+            else:
+                values = nrrd.read_data(header, file, str(path), index_order="C")
+        return GridFile(_as_zyx(values, None), *_placement(header, length_unit))
+
+
+def _unpacked(path: Path, header: dict[str, Any], file: BinaryIO, most_bytes: int) -> np.ndarray:
+    """pynrrd would unpack all there is, however little the header promises."""
+    fields = {key.replace(" ", ""): value for key, value in header.items()}
+    with (path.parent / fields.pop("datafile")).open("rb") if "datafile" in fields else file as packed:
+        for _ in islice(packed, fields.pop("lineskip", 0)):
+            pass
+        with _UNPACKERS[fields["encoding"]](packed) as stream:
+            skipped = fields.pop("byteskip", 0)
+            stream.seek(max(skipped, 0))
+            content = io.BytesIO(stream.read(most_bytes + (_MOST_SKIPPED if skipped < 0 else 0)))
+            has_more = stream.read(1)
+    values = nrrd.read_data(fields | {"encoding": "raw", "byteskip": min(skipped, 0)}, content, index_order="C")
+    if has_more or content.read(1):
+        raise InputError("holds more data than its header's sizes and type describe")
+    return values
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
