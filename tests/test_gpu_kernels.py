@@ -39,6 +39,7 @@ def assert_same(on_gpu, on_cpu):
     ("model", "shape", "options"),
     [
         ("dssc", (3, 3), {"dtype": "float16", "lit_threshold": 3e4}),
+        ("dssc", (3, 3), {"lit_threshold": 1, "unscored": np.tri(3, dtype=bool)}),
         ("lpd", (2, 4), {"dtype": "uint8", "photon": 9, "common_mode": {"block": (2, 4), "limit_adu": 1e4}}),
         ("agipd", (2, 4), {"with_mask": True, "with_stage": True, "demote_below_adu": 2e4}),
     ],

@@ -180,6 +180,21 @@ def test_large_stacks_move_between_host_and_device(device):
         np.testing.assert_array_equal(to_host(out), expected)
 
 
+@pytest.mark.parametrize(
+    ("model", "shape", "options"), [("dssc", (131, 67), {}), ("jungfrau", (514, 1030), {"seams": "split"})]
+)
+def test_unscored_pixels_change_only_the_count_of_lit_ones(model, shape, options, device):
+    random, frame = np.random.default_rng(0), (512, 1024) if options else shape
+    raw, unscored = random.integers(0, 200, (3, *frame), np.uint16), random.random(shape) < 0.3
+    constants = Constants(np.zeros((3, 1, *frame)), [1, 1, 1]) if options else None
+    whole, part = (
+        correct(model, raw, [0, 0, 0], constants, lit_threshold=99, unscored=mask, device=device, **options)
+        for mask in (None, unscored)
+    )
+    np.testing.assert_array_equal(part["lit_pixels"], ((whole["data"].values > 99) & ~unscored).sum(axis=(1, 2)))
+    assert part.drop_vars("lit_pixels").identical(whole.drop_vars("lit_pixels"))
+
+
 RAW, OFFSET = np.ones((3, 2, 4), np.uint16), np.zeros((2, 2, 4))
 
 
@@ -196,6 +211,7 @@ RAW, OFFSET = np.ones((3, 2, 4), np.uint16), np.zeros((2, 2, 4))
         (("dssc", RAW, [0, 1, 0], OFFSET), {"dtype": "uint8", "fill": -1}, "fill: -1 is not a value"),
         (("dssc", RAW, [0, 1, 0], OFFSET), {"seams": "split"}, "seams: is for jungfrau"),
         (("lpd", RAW, [0, 1, 0], Constants(np.zeros((3, 2, 2, 4)))), {}, "gain: is required"),
+        (("dssc", RAW, [0, 1, 0]), {"unscored": [[True]]}, r"unscored: expected an array of shape \(2, 4\)"),
         (("dscc", RAW, [0, 1, 0]), {}, "did you mean 'dssc'"),
     ],
 )

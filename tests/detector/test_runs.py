@@ -17,6 +17,7 @@ from wavemake import InputError, run_job, run_task, share_path
 from wavemake.core.outputs import export, plot
 from wavemake.detector import correction_task
 from wavemake.detector.correction_task import CorrectRun
+from wavemake.detector.job import DetectorJob
 from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import Simulation
 from wavemake.detector.runs.bare_chunks import frame_offsets
@@ -402,7 +403,7 @@ def test_nxmx_marks_a_blank_pixel_even_if_its_flag_is_kept(tmp_path):
     np.testing.assert_array_equal(distrusted, np.isnan(result["data"][:, 0]))
 
 
-def test_a_geoms_bad_regions_are_masked_in_pictures_and_exports(tmp_path):
+def test_a_geoms_bad_regions_are_left_out_of_scores_pictures_and_exports(tmp_path, device):
     write_run(tmp_path, module=0), write_run(tmp_path, module=1)
     lines = ["clen = 0.1", "res = 5000", "fs = x", "ss = y", "min_fs = 0", "max_fs = 7", "min_ss = 0", "max_ss = 3"]
     lines += [f"p{n}/{key}" for n in (0, 1) for key in (f"dim1 = {n}", "corner_x = -4", f"corner_y = {1 - 6 * n}")]
@@ -410,9 +411,13 @@ def test_a_geoms_bad_regions_are_masked_in_pictures_and_exports(tmp_path):
     lines += [f"bad_row/{key}" for key in ("min_fs = 5", "max_fs = 6", "min_ss = 2", "max_ss = 2", "panel = p1")]
     (tmp_path / "a.geom").write_text("\n".join(lines))
     settings = {"geometry": {"file": tmp_path / "a.geom"}, "photon_energy_eV": 9000, "units_per_photon": 9}
-    correct_run(tmp_path, (0, 1), **settings)
+    scored = {"correction": {"lit_threshold": 1}, "hits": {"min_lit": 60}}
+    result = correct_run(tmp_path, (0, 1), device=device, **settings, **scored)
     expected = np.zeros((2, *SHAPE), bool)
     expected[0, 0, :2] = expected[1, 3, :2] = expected[1, 2, 5:7] = True
+    assert_own_ids(result)
+    assert (result["lit_pixels"] == [30, 28]).all()
+    assert not result["is_hit"].any()
     out = tmp_path / "out" / "r"
     assert np.isfinite(zarr.open_array(out / "assembled.zarr/mean")[:]).sum() == (~expected).sum()
     export("detector-cxi", out / "assembled.zarr", [out / "a.cxi", out / "a.geom"])
@@ -428,6 +433,16 @@ def test_a_geoms_bad_regions_are_masked_in_pictures_and_exports(tmp_path):
         (tmp_path / "a.geom").write_text("\n".join([*lines[:-1], f"bad_row/{fault}"]))
         with pytest.raises(InputError, match=message):
             correct_run(tmp_path, (0, 1), **settings)
+
+
+@pytest.mark.parametrize(
+    ("region", "threshold", "is_input"), [("bad/min_x = 0", 1, True), ("bad/min_x = 0", None, False), ("", 1, False)]
+)
+def test_a_new_geometry_corrects_again_only_for_the_scores(tmp_path, region, threshold, is_input):
+    (tmp_path / "a.geom").write_text(f"clen = 0.1\n{region}")
+    job = {"model": "dssc", "runs": {"r": "run"}, "geometry": {"file": tmp_path / "a.geom"}}
+    task = DetectorJob.parse(job | {"correction": {"lit_threshold": threshold}}).steps(tmp_path)["r/corrected"]
+    assert (tmp_path / "a.geom" in task.input_paths().values()) == is_input
 
 
 def test_a_masked_chip_stays_masked_where_seams_spread_it():

@@ -1,38 +1,19 @@
-"""The step that joins a corrected run with its geometry. It is apart, so that a new geometry corrects nothing again."""
+"""The step that joins a corrected run with its geometry. It is apart, so that a new one need not correct it again."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import InputPath, Positive
 from wavemake.core.store.reader import Store
 from wavemake.core.task import Plan, Shard, Task, Values, lazily
 from wavemake.detector import variables
-from wavemake.detector.seams import SPREAD_SHAPE, spread_geometry
+from wavemake.detector.fitting import checked_geometry, fitted
 from wavemake.geometry.assembly import assemble
-from wavemake.geometry.detector import Detector
 from wavemake.geometry.parameters import Geometry
-from wavemake.geometry.placement import check_placed, modules_of, to_panels
+from wavemake.geometry.placement import to_panels
 from wavemake.geometry.stored import geometry_for_store, geometry_from_store
-
-
-def checked_geometry(geometry: Geometry, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
-    with about("geometry", joiner="."):
-        detector = geometry.build()
-        bad = geometry.bad_pixels(detector)
-        return _fitted(detector if bad is None else detector.select(mask=~bad), frame_shape, modules)
-
-
-def _fitted(detector: Detector, frame_shape: tuple[int, int], modules: list[int]) -> Detector:
-    if frame_shape == SPREAD_SHAPE and detector.shape[1] <= 256:  # else it already describes whole, spread modules
-        check_placed(detector, (512, 1024))
-        detector = spread_geometry(detector)
-    check_placed(detector, frame_shape)
-    if strangers := set(modules) - set(modules_of(detector)):
-        raise InputError(f"has no panel for module {min(strangers)}, only for {modules_of(detector)}")
-    return detector
 
 
 class AssembleRun(Task):
@@ -62,7 +43,7 @@ class AssembleRun(Task):
         else:
             assert self.photons
             simulated = Store(self.photons)
-            detector = _fitted(geometry_from_store(simulated.read, simulated.attrs, placed=True), shape, modules)
+            detector = fitted(geometry_from_store(simulated.read, simulated.attrs, placed=True), shape, modules)
             energy = energy or float(simulated.read("spectrum").mean(axis=0) @ simulated.read("energy"))
         images = {"mean": scores.read("corrected_mean")} if "corrected_mean" in scores else {}
         if data.shape[0]:

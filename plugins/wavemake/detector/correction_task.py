@@ -27,6 +27,7 @@ from wavemake.detector.parameters import Run, Selection
 from wavemake.detector.runs.index import MISSING, RunIndex, index_run
 from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.seams import SPREAD_SHAPE
+from wavemake.geometry.parameters import Geometry
 
 _log = logging.getLogger("wavemake")
 _PIECE_BYTES = 64 * 2**20
@@ -88,6 +89,8 @@ class CorrectRun(Task, Processing):
 
     run: Run
     constants: InputPath | None = None
+    geometry: Geometry | None = None
+    """Given only if scores must leave out its bad regions, so that otherwise a new one corrects nothing again."""
     min_lit: Index | None = None
     with_frames: bool = True
     hits_of: InputPath | None = None

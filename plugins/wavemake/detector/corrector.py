@@ -30,6 +30,7 @@ class Corrector:
         model: `dssc`, `agipd`, `lpd` or `jungfrau`.
         constants: Or just DSSC's offsets, (cell, ss, fs). Without any, signals are only cast.
         with_mask, with_stage: Also give each pixel's flags, or its gain stage.
+        unscored: (ss, fs) of the result: true at pixels that never count as lit.
         units: Of the values after the gain.
         options: The keys of `Correction`.
     """
@@ -41,6 +42,7 @@ class Corrector:
         *,
         with_mask: bool = False,
         with_stage: bool = False,
+        unscored: ArrayLike | None = None,
         units: str = "ADU",
         device: DeviceChoice = "auto",
         **options: Any,
@@ -56,7 +58,8 @@ class Corrector:
         if constants is None and (self.model.stages > 1 or chosen.common_mode):
             raise InputError("constants: are required for a detector with gain stages, and for common mode")
         self._loaded = load_constants(self.model, constants, chosen, self.device, with_mask) if constants else None
-        self._passes = Passes(self.model, self._loaded, chosen, (with_mask, with_stage), self.device)
+        self._unscored = None if unscored is None else to_host(unscored).astype(bool)
+        self._passes = Passes(self.model, self._loaded, chosen, (with_mask, with_stage), self._unscored, self.device)
         self._has_labels = with_mask or with_stage
         self._streams: list[Any] = []
 
@@ -100,6 +103,9 @@ class Corrector:
             raise InputError(f"raw: frames are {shape}, but the constants are for {self._loaded.frame_shape}")
         if self.options.seams and shape != self.model.frame_shape:
             raise InputError(f"seams: need whole modules of {self.model.frame_shape} pixels, not {shape}")
+        shape = SPREAD_SHAPE if self.options.seams else shape
+        if self._unscored is not None and self._unscored.shape != shape:
+            raise InputError(f"unscored: expected an array of shape {shape}, got {self._unscored.shape}")
         kept = _kept_frames(keep, len(raw))
         cells = cells if keep is None else cells[kept]
         rows, blank_row = self._rows(cells)
@@ -112,7 +118,7 @@ class Corrector:
             raise InputError(f"preview_frame: {preview_frame} is not among the {kept.size} kept frames")
         to_host_array = False
         if not isinstance(out, bool):
-            wanted = (kept.size, *(SPREAD_SHAPE if self.options.seams else shape))
+            wanted = (kept.size, *shape)
             if out.shape != wanted or out.dtype != self.dtype or not out.flags.c_contiguous:
                 raise InputError(f"out: expected a C-contiguous {self.dtype} array of shape {wanted}")
             if self.device == "cpu" and is_on_gpu(out):

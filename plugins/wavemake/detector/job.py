@@ -8,9 +8,10 @@ from pydantic import model_validator
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Name, Positive
 from wavemake.core.task import Job, Task
-from wavemake.detector.assembly_task import AssembleRun, checked_geometry
+from wavemake.detector.assembly_task import AssembleRun
 from wavemake.detector.calibration_task import Calibrate
 from wavemake.detector.correction_task import CorrectRun, Processing
+from wavemake.detector.fitting import checked_geometry
 from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import ConstantsSource, Hits, Run, Simulation
 from wavemake.detector.seams import SPREAD_SHAPE
@@ -33,7 +34,7 @@ class DetectorJob(Job, Processing):
     """Makes the run `shots` and its darks, and compares the result with the truth."""
     hits: Hits | None = None
     geometry: Geometry | None = None
-    """For assembled images and exports. A simulation has its own."""
+    """For assembled images and exports, and for the bad regions that scores leave out. A simulation has its own."""
     photon_energy_eV: Positive | None = None
     """For exports."""
     units_per_photon: Positive | None = None
@@ -94,6 +95,9 @@ class DetectorJob(Job, Processing):
         if self.simulation and self.correction.saturation_adu is None:
             saturation = {"saturation_adu": ELECTRONICS[self.model].saturation}
             settings["correction"] = self.correction.model_copy(update=saturation)
+        if self.correction.lit_threshold is not None and self.geometry:
+            with about("geometry", joiner="."):
+                settings["geometry"] = self.geometry if self.geometry.has_bad_regions() else None
         return CorrectRun(
             **settings | fields, run=run.with_files_listed(), min_lit=self.hits.min_lit if self.hits else None
         )

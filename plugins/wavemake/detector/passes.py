@@ -36,6 +36,7 @@ class Passes:
         loaded: LoadedConstants | None,
         options: Correction,
         labels: tuple[bool, bool],
+        unscored: np.ndarray | None,
         device: Device,
     ) -> None:
         """`labels` says whether each pixel's mask and its stage are wanted."""
@@ -54,7 +55,9 @@ class Passes:
             np.float32(options.fill_value),
             np.float32(options.photon) if options.photon else None,
         )
-        self._lit_threshold = NAN if options.lit_threshold is None else np.float32(options.lit_threshold)
+        threshold = NAN if options.lit_threshold is None else np.float32(options.lit_threshold)
+        each = None if unscored is None else to_device(np.where(unscored.ravel(), NAN, threshold), device)
+        self._lit = threshold, each
 
     def run(
         self, stack: CorrectedStack, raw: Array, order: FrameOrder, out: Array, previews: Collection[Step], shown: int
@@ -84,7 +87,7 @@ class Passes:
             written = out.ravel() if in_place else xp.empty(count * pixels, self._dtype)
             bits = written.view(np.uint16) if self._format[0] else written
             stack.clipped = xp.zeros(1, np.int64) if self._format[0] or self._format[1] else None
-        job = Pass(*last[:3], Output(bits, *self._format, stack.clipped, *last[3:], self._lit_threshold))
+        job = Pass(*last[:3], Output(bits, *self._format, stack.clipped, *last[3:], *self._lit))
         if previews:
             stack.frame_sum, stack.brightest = xp.empty(count, np.float64), xp.empty(1, np.int64)
             stack.frame_counts = xp.empty((count, 2), np.int32)

@@ -12,6 +12,7 @@ from wavemake.core.task import Shard
 from wavemake.detector.constants import Constants
 from wavemake.detector.correction_task import CorrectRun
 from wavemake.detector.corrector import Corrector
+from wavemake.detector.fitting import unscored_pixels
 from wavemake.detector.flags import NO_DATA, Flag
 from wavemake.detector.kernels.moments import merge_moments
 from wavemake.detector.models import INVALID_STAGE
@@ -45,15 +46,16 @@ def stored_constants(path: Path, module: int) -> Constants:
 class ModuleStream:
     def __init__(self, task: CorrectRun, module: int, shape: tuple[int, int], piece: int, device: Device) -> None:
         self.module, self._task, self._piece = module, task, piece
+        self._shape = SPREAD_SHAPE if task.correction.seams else shape
         self._corrector = Corrector(
             task.model,
             stored_constants(task.constants, module) if task.constants else None,
             with_mask=task.store_mask,
             with_stage=task.store_stage,
+            unscored=unscored_pixels(task.geometry, self._shape, module) if task.geometry else None,
             device=device,
             **task.correction.model_dump(),
         )
-        self._shape = SPREAD_SHAPE if task.correction.seams else shape
         self._raw = host_buffer((piece, self._corrector.model.planes, *shape), np.uint16, device)
         self._out = host_buffer((piece, *self._shape), self._corrector.dtype, device) if task.with_frames else None
 

@@ -42,7 +42,7 @@ PREVIEWS = {
 SCORES = {
     "frame_sum": Variable(STACK[:2], "float64", "ADU", "sum of the unblanked pixels; NaN if none", gathered=True),
     "blank_pixels": Variable(STACK[:2], "int32", "1", "pixels without a value", gathered=True),
-    "lit_pixels": Variable(STACK[:2], "int32", "1", "pixels above lit_threshold, if that is set", gathered=True),
+    "lit_pixels": Variable(STACK[:2], "int32", "1", "pixels above lit_threshold, outside bad regions", gathered=True),
     "score": Variable(("frame",), "int32", "1", "lit pixels of all modules"),
     "is_hit": Variable(("frame",), "bool", "1", "whether the score is above min_lit"),
     "brightest_frame": Variable(("module",), "int64", "1", "the frame with the module's largest sum"),

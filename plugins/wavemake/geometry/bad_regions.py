@@ -14,15 +14,18 @@ from wavemake.geometry.detector import Detector
 _MOST_REGIONS = 1000
 
 
-def read_bad_pixels(path: Path, detector: Detector) -> np.ndarray | None:
-    """True at them, as (panel, slow, fast) of the file's own detector. None if it has no bad region."""
+def read_bad_regions(path: Path) -> dict[str, dict[str, tuple[int, str]]]:
+    """By name, the line and value of each field."""
     regions: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
     for number, name, field, value in geom_entries(path):
         if name.lower().startswith("bad"):
             regions[name][field.lower()] = number, value
-    if not regions:
-        return None
-    bad = np.zeros(detector.shape, bool)
+    return regions
+
+
+def read_bad_pixels(path: Path, detector: Detector) -> np.ndarray:
+    """True at them, as (panel, slow, fast) of the file's own detector."""
+    regions, bad = read_bad_regions(path), np.zeros(detector.shape, bool)
     with about(path):
         if len(regions) > _MOST_REGIONS:
             raise InputError(f"has more than the limit of {_MOST_REGIONS} bad regions")

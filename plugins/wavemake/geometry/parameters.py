@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
-from wavemake.geometry.bad_regions import read_bad_pixels
+from wavemake.geometry.bad_regions import read_bad_pixels, read_bad_regions
 from wavemake.geometry.crystfel import read_geom
 from wavemake.geometry.curved import curved_detector
 from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
@@ -79,13 +79,20 @@ class Geometry(Parameters):
             raise ValueError("distance_mm has no meaning here, because each panel has its own position")
         return self
 
-    def bad_pixels(self, detector: Detector) -> np.ndarray | None:
-        """Of the detector that `build` gave, if a `.geom` file marks any."""
-        is_geom = self.file and self.file.suffix.lower() not in (".h5", ".hdf5", ".expt")
-        if not (self.file and is_geom):
-            return None
+    def has_bad_regions(self) -> bool:
+        """Only a `.geom` file can. One that the workflow has yet to make has none."""
+        if not (self.file and self.file.is_file()) or self.file.suffix.lower() in (".h5", ".hdf5", ".expt"):
+            return False
         with about("file"):
-            return read_bad_pixels(self.file, detector)
+            return bool(read_bad_regions(self.file))
+
+    def build_masked(self) -> Detector:
+        """Without the pixels of its bad regions."""
+        detector = self.build()
+        if not (self.file and self.has_bad_regions()):
+            return detector
+        with about("file"):
+            return detector.select(mask=~read_bad_pixels(self.file, detector))
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0

@@ -9,7 +9,17 @@ from wavemake.core.kernels.jit import Pointer, cpu_kernel, shared
 from wavemake.core.kernels.primitives import add_in_any_order, advanced, as_pointers, int32, present, signed
 from wavemake.detector.kernels.common_mode import Blocks, block_shift_for
 from wavemake.detector.kernels.darks import DarkSums, add_sample
-from wavemake.detector.kernels.pixel import NAN, Encoding, Frames, Output, Pass, corrected_at, pixel_mask, stored
+from wavemake.detector.kernels.pixel import (
+    NAN,
+    Encoding,
+    Frames,
+    Output,
+    Pass,
+    corrected_at,
+    is_lit,
+    pixel_mask,
+    stored,
+)
 from wavemake.detector.kernels.statistics import (
     TALLY_TYPES,
     Summary,
@@ -80,7 +90,8 @@ def _correct(arrays: Pass, strips: Pointer, tallies: Tallies | None, sums: Point
                 clipped += overflows
                 if tallies is not None:
                     if sums.size:
-                        total, lit, blank = _score(advanced(as_pointers(strips), slot * _STRIP_STRIDE), width, output)
+                        strip = advanced(as_pointers(strips), slot * _STRIP_STRIDE)
+                        total, lit, blank = _score(strip, start, width, output)
                         sums[target] += total
                         counts[2 * target] += lit
                         counts[2 * target + 1] += blank
@@ -101,12 +112,12 @@ def _tally(tallies: Tallies, strips: Pointer, start: int, width: int) -> None:
 
 
 @shared
-def _score(strip: Pointer, width: int, output: Output) -> tuple[float, int, int]:
+def _score(strip: Pointer, start: int, width: int, output: Output) -> tuple[float, int, int]:
     total, lit, blank = 0.0, int32(0), int32(0)
     for i in range(width):
         value = strip[i]
         total = add_in_any_order(total, share_of_sum(value))
-        lit, blank = int32(lit + (value > output.lit_threshold)), int32(blank + (value != value))
+        lit, blank = int32(lit + is_lit(output, value, start + i)), int32(blank + (value != value))
     return total, lit, blank
 
 

@@ -12,7 +12,18 @@ from wavemake.core.kernels.launch import Arguments, gpu_kernel, multiprocessors
 from wavemake.core.kernels.primitives import add_to, int32, load4, present, signed, store4, value_or
 from wavemake.detector.kernels.common_mode import Blocks, block_shift_for
 from wavemake.detector.kernels.darks import DarkSums, add_sample
-from wavemake.detector.kernels.pixel import ONE, ZERO, Encoding, Frames, Output, Pass, corrected, pixel_mask, stored
+from wavemake.detector.kernels.pixel import (
+    ONE,
+    ZERO,
+    Encoding,
+    Frames,
+    Output,
+    Pass,
+    corrected,
+    is_lit,
+    pixel_mask,
+    stored,
+)
 from wavemake.detector.kernels.statistics import (
     TALLY_TYPES,
     Summary,
@@ -148,7 +159,7 @@ def _correct(job: Pass, tallies: Tallies, shares: Pointer, summary: Summary, str
                 counts = int32(0)
                 for lane, value in enumerate((a[0], b[0], c[0], d[0])):
                     if lane < real_lanes:
-                        counts = int32(counts + (value > job.output.lit_threshold) + _BLANK * (value != value))
+                        counts = int32(counts + is_lit(job.output, value, pixel + lane) + _BLANK * (value != value))
                 share, counts = lane_sum(share if inside else 0.0, WARP), lane_sum(counts, WARP)
                 if thread & WARP - 1 == 0:
                     at = 2 * ((target * strips * _THREADS + thread) >> 5)

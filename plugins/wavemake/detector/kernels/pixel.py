@@ -97,6 +97,8 @@ class Output(NamedTuple):
     mask: Pointer
     stage: Pointer
     lit_threshold: Any
+    lit_thresholds: Pointer = None
+    """Each pixel's, if they differ."""
 
 
 class Pass(NamedTuple):
@@ -191,6 +193,11 @@ def pixel_mask(tables: Tables, result: tuple[Any, Any, Any], index: int) -> Any:
     known = _of_stage(tables, tables.bad, index, stage, read_or(tables.bad, index, none))
     mask = np.uint32(flags) | (none if stage == INVALID_STAGE else known)
     return np.uint32(_IS_NAN if value != value and not mask else mask)
+
+
+@shared
+def is_lit(output: Output, value: Any, pixel: int) -> bool:
+    return value > read_or(output.lit_thresholds, pixel, output.lit_threshold)
 
 
 @shared
