@@ -7,6 +7,7 @@ from .core.errors import WavemakeError as WavemakeError
 from .core.parameters import InputPath as InputPath
 from .core.parameters import Parameters as Parameters
 from .core.project import run_job as run_job
+from .core.rules import use_config as use_config
 from .core.share import share_path as share_path
 from .core.store.reader import Store as Store
 from .core.task import Job as Job

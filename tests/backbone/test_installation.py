@@ -64,6 +64,24 @@ def test_a_new_project_plans_its_example(project, workflow):
     assert ".zarr (update)" in project.start("snakemake", "--dry-run", "--profile", "profiles/slurm").succeeds()
 
 
+def test_a_new_project_reads_its_config_as_it_was_saved(project):
+    project.empty()
+    project.start("wavemake", "init", ".", "--workflow", "traveltime").succeeds()
+    text = yaml.safe_dump({"device": "tpu"} | TRAVELTIME).replace("  a:", "  Zürich: # 5 µm\r")
+    for encoding in "utf-16", "cp1252":
+        (project.folder / "config.yaml").write_bytes(text.encode(encoding))
+        assert "traveltime/Zürich/times.zarr" in project.start("snakemake", "-n", "--config", "device=cpu").succeeds()
+    aliases = "a0: &a0 {k: 0}\n" + "".join(f"a{n + 1}: &a{n + 1} {{x: *a{n}, y: *a{n}}}\n" for n in range(60))
+    for content, message in (
+        (text, r"device: .*'tpu'.* \(line 1\)"),
+        (aliases, r"line \d+: has more than the limit"),
+        ("a:\n\tb: 1", "line 2: cannot be read as YAML"),
+        ("", "expected keys such as"),
+    ):
+        (project.folder / "config.yaml").write_bytes(content.encode("cp1252"))
+        assert re.search(f"Error in config.yaml: {message}", project.start("snakemake", "-n").fails())
+
+
 def test_init_overwrites_nothing(project):
     before = contents(project.folder)
     assert "already has Snakefile" in project.start("wavemake", "init", ".", "--workflow", "traveltime").fails()

@@ -6,8 +6,11 @@ import sys
 import sysconfig
 from collections.abc import Callable, Mapping
 from importlib.metadata import distribution
+from os import PathLike
 from pathlib import Path
 from typing import Any
+
+from snakemake.utils import update_config
 
 from wavemake.core import registry
 from wavemake.core.errors import InputError
@@ -17,7 +20,20 @@ from wavemake.core.project import RESULTS, Project
 from wavemake.core.report import Report
 from wavemake.core.route import MISQUOTED, Route
 from wavemake.core.share import share_path
-from wavemake.core.yaml_files import ConfigFiles
+from wavemake.core.yaml_files import ConfigFiles, read_yaml
+
+
+def use_config(workflow: Any, path: str | PathLike[str]) -> None:
+    """Snakemake's `configfile:`, but in any common encoding, within limits, and with the line of a fault."""
+    try:
+        config = read_yaml(Path(path))
+    except InputError as error:
+        sys.exit(f"Error in {error}")
+    if not isinstance(config, dict):
+        sys.exit(f"Error in {path}: expected keys such as {', '.join(registry.offered('job'))}, with jobs under them")
+    workflow.configfiles.append(path)
+    update_config(workflow.config, config)
+    update_config(workflow.config, workflow.config_settings.overwrite_config or {})
 
 
 class Rules:

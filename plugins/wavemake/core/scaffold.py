@@ -9,11 +9,10 @@ from wavemake.core.share import share_path
 _SNAKEFILE = """\
 # The jobs of config.yaml, or of the files given by --configfile.
 
-from wavemake import share_path
+from wavemake import share_path, use_config
 
 if not workflow.configfiles:
-
-    configfile: "config.yaml"
+    use_config(workflow, "config.yaml")
 
 
 include: share_path("Snakefile")

@@ -18,13 +18,13 @@ _FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def read_yaml(path: Path) -> Any:
-    text = read_text(path, 2**20)
+    text = read_text(path, 16 * 2**20)
     with about(path):
         try:
             # The fast loader would crash on nesting that is too deep.
             root = yaml.compose(text, yaml.SafeLoader)
             _check(root, {})
-            return _as_written(yaml.safe_load(text), root)
+            return root and _as_written(yaml.constructor.SafeConstructor().construct_document(root), root)
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
             raise InputError(f"{line}cannot be read as YAML: {error.problem}") from None
@@ -64,8 +64,8 @@ class ConfigFiles:
 def _root_of(path: Path) -> yaml.Node | None:
     """None for a template, and for JSON that is not YAML."""
     try:
-        root = yaml.compose(path.read_bytes(), _FAST_LOADER)
-    except (yaml.YAMLError, OSError):
+        root = yaml.compose(read_text(path), _FAST_LOADER)
+    except (yaml.YAMLError, InputError):
         return None
     return None if any(key.value == "__use_yte__" for key, _ in _entries(root)) else root
 
