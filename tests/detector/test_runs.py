@@ -5,7 +5,8 @@ import logging
 import os
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, nullcontext
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ from extra_data import RunDirectory
 
 from wavemake import InputError, run_job, run_task, share_path
 from wavemake.core.outputs import export, plot
+from wavemake.core.store.writer import ShardWriter
 from wavemake.detector import correction_task
 from wavemake.detector.correction_task import CorrectRun
 from wavemake.detector.job import DetectorJob
@@ -86,6 +88,25 @@ def test_shards_and_pieces_give_the_whole_runs_frames_and_previews(tmp_path, mon
         }
         for name, image in images.items():
             np.testing.assert_allclose(result[f"{step}_{name}"], image, rtol=1e-6)
+
+
+@pytest.mark.parametrize("failing", [None, 0, 9, 14])
+def test_a_slow_disk_changes_no_frame_and_a_failed_write_fails_the_run(tmp_path, monkeypatch, failing):
+    monkeypatch.setattr(correction_task, "_PIECE_BYTES", 4 * 32)
+    write_run(tmp_path)
+    write = ShardWriter.write
+
+    def write_late(writer, piece, values):
+        if "frame" in piece:
+            time.sleep(0.02)
+            if piece["frame"].start == failing:
+                raise OSError("the disk is full")
+        write(writer, piece, values)
+
+    monkeypatch.setattr(ShardWriter, "write", write_late)
+    with nullcontext() if failing is None else pytest.raises(OSError, match="the disk is full"):
+        assert_own_ids(correct_run(tmp_path))
+    assert (tmp_path / "out/r/corrected.zarr").exists() == (failing is None)
 
 
 def test_missing_modules_trains_and_frames_leave_marked_gaps(tmp_path, caplog):

@@ -19,7 +19,6 @@ from wavemake.detector.flags import Flag
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import ConstantsSource, Selection, Simulation
 from wavemake.detector.runs.index import FrameList, RunIndex, index_run
-from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.simulation import SimulatedDetector
 
 _log = logging.getLogger("wavemake")
@@ -192,15 +191,14 @@ class Calibrate(Task):
 
         model, statistics = MODELS[self.model], []
         step = max(_READ_BYTES // (2 * model.planes * math.prod(shape)), 1)
-        buffer = np.empty((step, model.planes, *shape), np.uint16)
+        buffers = np.empty((2, step, model.planes, *shape), np.uint16)
         for stage, frames in enumerate(darks):
             sums = DarkAccumulator(model, stage, cells, shape, shard.device)
             wanted = np.flatnonzero((frames.cell >= cells.start) & (frames.cell < cells.stop))
-            with closing(RowReader()) as reader:
-                for start in range(0, wanted.size, step):
-                    chosen = wanted[start : start + step]
-                    frames.read(reader, chosen, buffer)
-                    sums.add(buffer[: chosen.size], frames.cell[chosen], self.zero_is_256)
+            selections = [wanted[start : start + step] for start in range(0, wanted.size, step)]
+            with closing(frames.stacks(selections, buffers)) as stacks:
+                for chosen, raw in zip(selections, stacks, strict=True):
+                    sums.add(raw, frames.cell[chosen], self.zero_is_256)
             statistics.append(sums.statistics())
         return dark_constants(statistics, self.constants.limits)
 

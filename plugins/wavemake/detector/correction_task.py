@@ -5,7 +5,6 @@ import logging
 import math
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -25,7 +24,6 @@ from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_variance, merge
 from wavemake.detector.models import MODELS, ModelName
 from wavemake.detector.parameters import Run, Selection
 from wavemake.detector.runs.index import MISSING, RunIndex, index_run
-from wavemake.detector.runs.segments import RowReader
 from wavemake.detector.seams import SPREAD_SHAPE
 from wavemake.geometry.parameters import Geometry
 
@@ -186,7 +184,7 @@ class CorrectRun(Task, Processing):
     def shard_cost(self, plan: Plan) -> ShardCost:
         """A shard holds its module's constants and a few pieces, however long it is."""
         constants = plan.split["frame"] * 4 * plan.length("ss") * plan.length("fs") // _DATA_PER_CONSTANTS
-        return ShardCost(seconds=60, memory_bytes=2 * constants + 4 * _PIECE_BYTES)
+        return ShardCost(seconds=60, memory_bytes=2 * constants + 6 * _PIECE_BYTES)
 
     def prepare(self, device: Device) -> deque[Any]:
         return deque()  # of the streams that no thread is using
@@ -202,8 +200,7 @@ class CorrectRun(Task, Processing):
         if stream is None or stream.module != module:
             del stream  # before the next module's constants are loaded
             stream = ModuleStream(self, module, shape, piece, shard.device)
-        with closing(RowReader()) as reader:
-            values = stream.correct(frames, reader, shard)
+        values = stream.correct(frames, shard)
         shard.prepared.append(stream)
         return values
 

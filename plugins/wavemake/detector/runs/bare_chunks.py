@@ -3,8 +3,8 @@
 h5py lets one thread read at a time, even from different files, and one reader cannot keep a disk busy.
 """
 
-import os
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,11 @@ def _frame_offsets(path: Path, name: str, _version: tuple[int, ...]) -> np.ndarr
 
 
 def read_frames(path: Path, offsets: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
-    with path.open("rb", buffering=0) as file:
-        for offset, position in zip(offsets.tolist(), positions.tolist(), strict=True):
-            if os.preadv(file.fileno(), [out[position].data], offset) != out[position].nbytes:
+    """Neighbours are read together: the system then asks the disk for larger blocks."""
+    breaks = np.flatnonzero((np.diff(offsets) != out[0].nbytes) | (np.diff(positions) != 1)) + 1
+    with path.open("rb") as file:
+        for start, stop in pairwise([0, *breaks, offsets.size]):
+            target = out[positions[start] : positions[stop - 1] + 1]
+            file.seek(offsets[start])
+            if file.readinto(target.data) != target.nbytes:
                 raise EOFError("it is cut short")

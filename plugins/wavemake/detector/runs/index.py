@@ -1,7 +1,11 @@
 """A run's frames, aligned across modules by (train, pulse)."""
 
 from collections import Counter, defaultdict
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,11 +30,19 @@ class FrameList:
     row: np.ndarray
     cell: np.ndarray
 
-    def read(self, reader: RowReader, chosen: np.ndarray, out: np.ndarray) -> None:
-        """The chosen frames, which must exist, into the start of `out`."""
+    def stacks(self, selections: Sequence[np.ndarray], buffers: np.ndarray) -> Generator[np.ndarray]:
+        """Each selection's frames, which must exist. The next are read meanwhile, into the other of two buffers."""
+        with closing(RowReader()) as reader, ThreadPoolExecutor(1) as thread:
+            reads = (thread.submit(self._read, reader, some, buffers[n % 2]) for n, some in enumerate(selections))
+            for current, _coming in pairwise(chain(reads, [None])):
+                assert current
+                yield current.result()
+
+    def _read(self, reader: RowReader, chosen: np.ndarray, out: np.ndarray) -> np.ndarray:
         for number in np.unique(self.place[chosen]):
             positions = np.flatnonzero(self.place[chosen] == number)
             reader.read(self.places[number], self.row[chosen][positions], out, positions)
+        return out[: chosen.size]
 
 
 @dataclass(frozen=True)
