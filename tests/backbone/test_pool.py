@@ -67,6 +67,27 @@ def test_each_visible_gpu_gets_one_worker(project):
     assert Store(project.store()).attrs["device"] == "gpu (Mock)"
 
 
+@pytest.mark.parametrize(("cores", "further_workers"), [(4, 0), (6, 5)])
+def test_a_step_without_a_gpu_gets_the_cores_beside_one(project, cores, further_workers):
+    project.with_gpus("0")
+    project.configure(a={"rows": 40, "factor": 2})
+    project.start("snakemake", "results/toy/a/noise.zarr", "--cores", cores).succeeds()
+    assert len({entry["pid"] for entry in project.journal()}) == 1
+    project.steer(limit=0)
+    run = project.start("snakemake", "--cores", cores)
+    run.until(lambda: len(project.journal()) == 40 + (further_workers or 4))
+    assert len({entry["pid"] for entry in project.journal()[40:]}) == (further_workers or 1)
+    assert len(project.processes("pool.member")) == 1 + further_workers
+    sockets = [found for process in project.processes() for found in process.net_connections()]
+    assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    project.steer(limit=None)
+    run.succeeds()
+    noise, scaled = (Store(project.store().with_name(f"{name}.zarr")) for name in ("noise", "scaled"))
+    assert (scaled.read("value") == 2 * noise.read("value")).all() and scaled.attrs["device"] == "cpu"
+    assert not project.processes() and not list(project.folder.rglob("pool.json"))
+    assert (project.folder / "logs" / "pool.log").read_text() == ""
+
+
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     """A pool at work, and the addresses that it listens on, all of which must be loopback."""

@@ -26,8 +26,8 @@ class Images(Task):
         raise NotImplementedError
 
 
-def asked(task, attempt=1, gpu_required=False, **site):
-    return estimate(task, task.plan(), Slurm(**{"gpus": 4} | site), gpu_required, attempt)
+def asked(task, attempt=1, device="auto", **site):
+    return estimate(task, task.plan(), Slurm(**{"gpus": 4} | site), device, attempt)
 
 
 @given(shots=st.integers(1, 10**7), pixels=st.integers(1, 10**8), gpus=st.integers(0, 8), attempt=st.integers(1, 4))
@@ -64,7 +64,7 @@ def test_a_task_can_state_its_cost_and_do_without_a_gpu(monkeypatch):
     found = asked(task, **site)
     assert (found["gpu"], found["slurm_partition"]) == (None, "all")
     assert found["runtime"] > 60 and found["mem_mb"] > 10**5
-    assert asked(task, gpu_required=True)["gpu"] == 1
+    assert asked(task, device="gpu")["gpu"] == 1
 
 
 @pytest.mark.parametrize("site", [{"partition": "a\ntouch b"}, {"account": "a\n"}, {"options": ["--qos=a\ntouch b"]}])

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from wavemake.core.iterative import IterativeTask, run_loop
 from wavemake.core.progress import Progress
 from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.store.writer import StoreWriter
-from wavemake.core.task import Plan, Task
+from wavemake.core.task import Plan, Task, wants_gpu
 from wavemake.core.worker import Assignment, run_shard
 
 if TYPE_CHECKING:
@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("wavemake")
 
-type Workers = Callable[[bool], AbstractContextManager[tuple[Executor, int]]]
-"""Opens an executor, and tells how many shards it can work on at once. It is told if one CPU core is all it needs."""
+type Need = Literal["one core", "cores", "gpus"]
+type Workers = Callable[[Need], AbstractContextManager[tuple[Executor, int]]]
+"""Opens an executor, and tells how many shards it can work on at once."""
 
 
 def run_task(
@@ -77,11 +78,12 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
         if len(finished) < plan.shard_count or is_iterative:
             # A worker's current folder need not be ours.
             located = task.parse(task.model_dump(), base=Path.cwd())
-            with workers(plan.shard_count == 1 and not task.accelerated and not is_iterative) as (executor, slots):
+            is_small = plan.shard_count == 1 and not task.accelerated and not is_iterative
+            with workers("one core" if is_small else "gpus" if wants_gpu(task, device) else "cores") as (pool, slots):
                 assignment = Assignment(located, mark, device, writer.for_shard)
-                seconds = _run_shards(assignment, plan, finished, executor, slots)
+                seconds = _run_shards(assignment, plan, finished, pool, slots)
                 if isinstance(task, IterativeTask):
-                    looped = run_loop(task, plan, assignment, executor, slots, output, provenance["inputs"])
+                    looped = run_loop(task, plan, assignment, pool, slots, output, provenance["inputs"])
         if identities(task.input_paths()) != provenance["inputs"]:
             writer.discard()
             raise WavemakeError("an input changed while it was being read; run again")

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from wavemake.core.device import DeviceChoice
 from wavemake.core.iterative import IterativeTask
 from wavemake.core.slurm import THREADS_PER_GPU, Slurm
-from wavemake.core.task import Plan, ShardCost, Task
+from wavemake.core.task import Plan, ShardCost, Task, wants_gpu
 
 _DRIVER_MB, _CPU_WORKER_MB, _GPU_WORKER_MB = 1500, 750, 3000
 _COPIES = 4  # inputs, working arrays, the result and its encoded form
@@ -16,13 +17,12 @@ _SHARDS_PER_GPU = 32
 _ROUND_PIECES = 10**6
 
 
-def estimate(task: Task, plan: Plan, site: Slurm, gpu_required: bool, attempt: int) -> dict[str, int | str | None]:
+def estimate(task: Task, plan: Plan, site: Slurm, device: DeviceChoice, attempt: int) -> dict[str, int | str | None]:
     """Snakemake's resources. They need not be tight: a retry gets more, and keeps the finished shards."""
     shards, growth = max(plan.shard_count, 1), 2 ** (attempt - 1)
     if isinstance(task, IterativeTask):  # its plan does not show its rounds, so it gets all that the site allows
         shards = _ROUND_PIECES
-    wants_gpu = task.accelerated and (gpu_required or not task.io_bound)
-    gpus = min(site.gpus or 0, shards, math.ceil(shards / _SHARDS_PER_GPU) * growth) if wants_gpu else 0
+    gpus = min(site.gpus or 0, shards, math.ceil(shards / _SHARDS_PER_GPU) * growth) if wants_gpu(task, device) else 0
     cpus = THREADS_PER_GPU * gpus or min(site.cpus, shards)
     whole, in_driver, in_shard = _bytes_held(plan)
     cost = task.shard_cost(plan) if plan.variables else ShardCost()  # empty until the inputs exist

@@ -84,7 +84,7 @@ class Route:
             if None not in stamps and self._workflow.non_local_exec_or_dryrun:
                 with contextlib.suppress(InputError):  # the job's to report
                     plan = task.plan()
-            self._estimates[key] = estimate(task, plan, self._site, self._project.device == "gpu", attempt)
+            self._estimates[key] = estimate(task, plan, self._site, self._project.device, attempt)
         return self._estimates[key]
 
 

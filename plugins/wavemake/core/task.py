@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavemake.core.device import Device
+from wavemake.core.device import Device, DeviceChoice
 from wavemake.core.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -156,6 +156,11 @@ class Task(Parameters):
     def key_numbers(cls, result: "xr.Dataset") -> Mapping[str, object]:
         """A few facts about a store that this task made, by their labels. Like `draw`, it should read little."""
         return {}
+
+
+def wants_gpu(task: Task, choice: DeviceChoice) -> bool:
+    """Whether it would take one that is there."""
+    return task.accelerated and (choice == "gpu" or (choice == "auto" and not task.io_bound))
 
 
 class Job(Parameters):

@@ -11,7 +11,7 @@ from typing import Any
 from wavemake.core.device import Device, DeviceChoice, describe_device, release_memory, resolve_device
 from wavemake.core.errors import WavemakeError
 from wavemake.core.store.writer import ShardWriter
-from wavemake.core.task import Region, Shard, Task, Values
+from wavemake.core.task import Region, Shard, Task, Values, wants_gpu
 
 # A GPU worker has several threads so that writing overlaps computing. One shard at a time has the device.
 _computing = threading.Lock()
@@ -52,8 +52,7 @@ def answer(assignment: Assignment, note: Any) -> Values:
 @contextmanager
 def _claim_device(assignment: Assignment) -> Iterator[Device]:
     task = assignment.task
-    on_cpu = not task.accelerated or (task.io_bound and assignment.device == "auto")
-    device = "cpu" if on_cpu else resolve_device(assignment.device)
+    device = resolve_device(assignment.device) if wants_gpu(task, assignment.device) else "cpu"
     with _computing if device == "gpu" and not task.io_bound else nullcontext():
         yield device
 

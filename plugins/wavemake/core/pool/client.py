@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from wavemake.core.driver import Need
 from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.owner import Owner
-from wavemake.core.pool.record import Record, failure_note, waiting_note
+from wavemake.core.pool.record import Record, failure_note, spare_cores_folder, waiting_note
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,22 +52,24 @@ class _Submitter(Executor):
 
 
 @contextlib.contextmanager
-def pool_workers(owner: Owner, one_core_will_do: bool = False) -> Iterator[tuple[Executor, int]]:
-    if one_core_will_do and not owner.slurm:  # the pool, which takes seconds to start, does so meanwhile
+def pool_workers(owner: Owner, need: Need = "gpus") -> Iterator[tuple[Executor, int]]:
+    if need == "one core" and not owner.slurm:  # the pool, which takes seconds to start, does so meanwhile
         with ThreadPoolExecutor(2) as threads:
             threads.submit(_find_or_start, owner)
             yield threads, 1
         return
     record = _find_or_start(owner, lambda: import_module("distributed"))
+    spare = spare_cores_folder(owner.pool_folder)
+    serving = Record.read(spare) if need == "cores" and Record.path(spare).exists() else record
     from distributed import Client, KilledWorker
 
     for name in "distributed", "distributed.client", "tornado.application":  # what matters arrives as an exception
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        with Client(record.address, security=record.security(), set_as_default=False, timeout=15) as client:
+        with Client(serving.address, security=serving.security(), set_as_default=False, timeout=15) as client:
             submitter = _Submitter(client)
             threading.Thread(target=submitter.watch, args=[waiting_note(owner.pool_folder)], daemon=True).start()
-            yield submitter, record.slots
+            yield submitter, serving.slots
     except KilledWorker:
         remedy = "a larger slurm.memory_mb or walltime_min" if owner.slurm else "fewer --cores or a smaller job"
         logs = owner.pool_log.with_name("workers") if owner.slurm else owner.pool_log

@@ -25,12 +25,14 @@ class Crew:
         self._environments = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in self._gpus] or [{}] * cores
         self._threads = THREADS_PER_GPU if self._gpus else 1
         self.slots = self._threads * len(self._environments)
+        self.spare_cores = cores - len(self._gpus) if cores > self.slots else 0
+        """For steps without a GPU, if the GPUs' workers have too few threads to fill the machine."""
 
-    async def meet(self, demand: Callable[[], int]) -> None:
-        """CPU workers start as shards for them appear: a small job on a large machine needs few."""
+    async def meet(self, demand: Callable[[], int], at_once: int = 1) -> None:
+        """Further CPU workers start as shards for them appear: a small job on a large machine needs few."""
         async with asyncio.TaskGroup() as workers:
             for number, environment in enumerate(self._environments):
-                while number and not self._gpus and demand() <= number:
+                while number >= at_once and not self._gpus and demand() <= number:
                     await asyncio.sleep(0.05)
                 workers.create_task(self._keep_running(environment))
 

@@ -45,6 +45,11 @@ class Record:
         )
 
 
+def spare_cores_folder(folder: Path) -> Path:
+    """Has a record of its own if the pool has GPUs, and also workers for the steps that use none."""
+    return folder / "cores"
+
+
 def failure_note(folder: Path, pid: int) -> Path:
     """Why that pool gave up."""
     return folder / f"failure-{pid}"

@@ -7,6 +7,8 @@ import shutil
 import signal
 import socket
 import threading
+from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
@@ -18,25 +20,35 @@ from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.crew import Crew
 from wavemake.core.pool.owner import Owner, cancel_batch
 from wavemake.core.pool.private import PrivateScheduler, configure_dask
-from wavemake.core.pool.record import Record, failure_note
+from wavemake.core.pool.record import Record, failure_note, spare_cores_folder
 from wavemake.core.slurm import Slurm
 
 
 async def serve(owner: Owner) -> None:
     site, folder = Slurm.parse(owner.slurm) if owner.slurm else None, owner.pool_folder
     security = Security.temporary()
-    scheduler = await PrivateScheduler(host=_host(site), port=0, protocol="tls://", security=security, dashboard=False)
+    listen = partial(PrivateScheduler, host=_host(site), port=0, protocol="tls://", security=security, dashboard=False)
+
+    def announce(place: Path, address: str, slots: int) -> None:
+        Record(os.getpid(), address, slots, security.tls_ca_file, security.tls_client_key).write(place)
+
+    scheduler = await listen()
     if site:
         from wavemake.core.pool.batch import Batch
 
         batch = Batch(folder, site)
-        slots, working = batch.slots, batch.meet(scheduler)
+        slots, working = batch.slots, [batch.meet(scheduler)]
     else:
         crew = Crew(folder, owner.cores, owner.device)
-        slots, working = crew.slots, crew.meet(lambda: len(scheduler.tasks))
-    Record(os.getpid(), scheduler.address, slots, security.tls_ca_file, security.tls_client_key).write(folder)
+        slots, working = crew.slots, [crew.meet(lambda: len(scheduler.tasks))]
+        if crew.spare_cores:  # a second scheduler, because Dask cannot keep queued shards to one kind of worker
+            spare, for_cores = spare_cores_folder(folder), await listen()
+            spare.mkdir(0o700, exist_ok=True)
+            working.append(Crew(spare, crew.spare_cores, "cpu").meet(lambda: len(for_cores.tasks), at_once=0))
+            announce(spare, for_cores.address, crew.spare_cores)
+    announce(folder, scheduler.address, slots)
     try:
-        await working
+        await asyncio.gather(*working)
     except* WavemakeError as errors:
         failure_note(folder, os.getpid()).write_text(str(errors.exceptions[0]))
         Record.path(folder).unlink()
