@@ -66,11 +66,49 @@ def test_labelled_models_are_resampled_in_any_convention(tmp_path, name):
     np.testing.assert_allclose(1 / model["s_speed"][:, 1, 2], 2 * (0.2 - 1e-3 * model["depth"]), rtol=1e-6)
 
 
+def slab(heights_km=(0, -1, -2, -3)):
+    """Faster with depth, and with z pointing up."""
+    z = xr.DataArray(list(heights_km), dims="z", attrs={"positive": "up"})
+    speed = 2 - np.outer(heights_km, np.ones(5))
+    return xr.Dataset({"vp": (("z", "x"), speed, {"units": "km/s"})}, {"z": z, "x": np.arange(5, dtype="f4") * 0.1})
+
+
+def test_a_z_that_points_up_is_turned_down(tmp_path):
+    slab((1, 0, -1)).to_netcdf(tmp_path / "m.nc")
+    assert load_model(file=tmp_path / "m.nc")["speed"].sel(z=[-1, 1], x=0).values.ravel().tolist() == [1, 3]
+
+
+def test_a_model_needs_values_only_under_the_grid(tmp_path):
+    model = slab()
+    model["vp"][3], model["vp"][:, [0, 4]] = np.nan, np.nan
+    model.to_netcdf(tmp_path / "m.nc")
+    part = load_model(file=tmp_path / "m.nc", grid={"z_km": [0, 2, 5], "x_km": [0.1, 0.3, 4]})["speed"]
+    np.testing.assert_allclose(part[:, 0].T, [[2, 2.4, 3, 24 / 7, 4]] * 4, rtol=1e-6)
+    with pytest.raises(InputError, match=r"m.nc: the speed at node \(x=4, y=0, z=1\) is NaN"):
+        load_model(file=tmp_path / "m.nc", grid={"z_km": [1, 2, 5], "x_km": [0.1, 0.31, 4]})
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda model: model.drop_vars("x"), {}, "m.nc: x: has no coordinate"),
+        (lambda model: model.assign(vp=(1000 * model["vp"]).assign_attrs(units="m/s")), {}, "z: has no units"),
+        (lambda model: model, {"spacing_km": 2}, "spacing_km and origin_km are for"),
+        (lambda model: model, {"extent": {"z_km": [0, 1], "x_km": [0, 1]}}, "extent is for"),
+    ],
+)
+def test_a_model_is_never_put_in_a_place_that_was_not_meant(tmp_path, change, options, message):
+    change(slab()).to_netcdf(tmp_path / "m.nc")
+    with pytest.raises(InputError, match=message):
+        load_model(file=tmp_path / "m.nc", **options)
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
         ("m.tvel", "P\nS\n0 4 2 2.7\n20 4 2 2.7\n20 8 4 3\n99 8 4 3\n"),
         ("m.nd", "0 4 2 2.7 1 1\n20 4 2 2.7 1 1\nmantle\n20 8 4 3 1 1\n\n99 8 4 3 1 1\n"),
+        ("m.csv", "Depth (m),Vp (m/s),Vs (m/s)\n0,4000,2000\n20000,8000,4000\n"),
         ("m.csv", "My crust\nDepth (km);Vp (km/s);Vs (km/s)\n0;4,0;2\n20;8;4,0\n"),
     ],
 )
@@ -85,7 +123,9 @@ def test_topography(tmp_path):
     (tmp_path / "t.csv").write_text("x_km,y_km,elevation_m\n0,0,0\n0,1,0\n4,0,4000\n4,1,4000\n")
     surface = xr.DataArray([[0, 4000]] * 2, {"y": [0, 1], "x": [0, 4]}, ("y", "x"), attrs={"units": "m"})
     surface.to_netcdf(tmp_path / "t.nc")
-    for name in "t.csv", "t.nc":
+    wider = surface.reindex(x=[-1, 0, 4])
+    wider.assign_coords(x=("x", [-1000, 0, 4000], {"units": "m"})).to_netcdf(tmp_path / "metres.nc")
+    for name in "t.csv", "t.nc", "metres.nc":
         grid = {"z_km": [-4, 1, 6], "y_km": [0, 1, 2], "x_km": [0, 4, 5]}
         speed = load_model(constant_km_s=3, grid=grid, topography_file=tmp_path / name)["speed"]
         assert (speed == 0).sum("z").values.tolist() == [[4, 3, 2, 1, 0]] * 2

@@ -18,10 +18,12 @@ _ALIASES = {
 }
 
 
-def labelled_parts(model: Any, unit: str | None) -> tuple[dict[str, np.ndarray], bool, dict[str, Array]]:
+def labelled_parts(
+    model: Any, unit: str | None, may_lack_coordinates: bool = True
+) -> tuple[dict[str, np.ndarray], bool, dict[str, Array]]:
     """An xarray object's coordinates in km and degrees, whether it is spherical, and its arrays by our names.
 
-    `unit` is that of speeds without a `units` attribute.
+    `unit` is that of speeds without a `units` attribute. A Cartesian axis without a coordinate has steps of 1 km.
     """
     dataset = model if hasattr(model, "data_vars") else model.to_dataset(name="speed")
     names = {name: _ALIASES.get(str(name).lower(), str(name).lower()) for name in [*dataset.variables, *dataset.dims]}
@@ -38,13 +40,15 @@ def labelled_parts(model: Any, unit: str | None) -> tuple[dict[str, np.ndarray],
     axes = SPHERICAL_AXES if spherical else AXES
     if not dims <= set(axes):
         raise InputError(f"expected dimensions among z, y, x or depth, lat, lon; found {dataset[speeds[0]].dims}")
-    coordinates = {}
+    coordinates, first_unit = {}, str(dataset[speeds[0]].attrs.get("units", unit))
     for axis in axes:
-        positions = np.atleast_1d(dataset[axis].values).astype(float) if axis in dims | set(dataset.coords) else None
-        length = "km" if positions is None or axis in axes[1:] * spherical else dataset[axis].attrs.get("units", "km")
-        if not (in_metres := length.lower() in ("m", "meters", "metres")) and not length.lower().startswith("k"):
-            raise InputError(f"{axis}: expected units of km or m, found {length!r}")
-        coordinates[axis] = np.zeros(1) if positions is None else positions / (1000 if in_metres else 1)
+        size = dataset.sizes[axis] if axis in dims else 1
+        if axis in dataset.coords:
+            coordinates[axis] = positions_along(dataset[axis], first_unit.strip().lower().startswith("m"))
+        elif size == 1 or (may_lack_coordinates and not spherical):
+            coordinates[axis] = np.arange(float(size))
+        else:
+            raise InputError(f"{axis}: has no coordinate, so nothing says where its nodes are; add one")
     arrays, shape = {}, tuple(map(len, coordinates.values()))
     for name in [*speeds, *(name for name in ANISOTROPY if name in dataset.data_vars)]:
         variable = dataset[name].variable.set_dims(dict(dataset[speeds[0]].sizes))
@@ -56,3 +60,17 @@ def labelled_parts(model: Any, unit: str | None) -> tuple[dict[str, np.ndarray],
                     raise InputError("has no units attribute; give speed_unit")
                 arrays[name] = in_km_s(arrays[name], stated)
     return coordinates, spherical, arrays
+
+
+def positions_along(coordinate: Any, speeds_are_in_metres: bool = False) -> np.ndarray:
+    """In km, with z down, or in degrees."""
+    values, axis, attrs = np.atleast_1d(coordinate.values).astype(float), coordinate.name, coordinate.attrs
+    if axis in ("lat", "lon"):
+        return values
+    if "units" not in attrs and speeds_are_in_metres and values.any():
+        raise InputError(f"{axis}: has no units attribute, and beside speeds in m/s it may be km or m; set it")
+    length = str(attrs.get("units", "km")).lower()
+    if not (in_metres := length in ("m", "meter", "meters", "metre", "metres")) and not length.startswith("k"):
+        raise InputError(f"{axis}: expected units of km or m, found {length!r}")
+    points_up = axis in ("z", "depth") and str(attrs.get("positive")).lower() == "up"  # as CF marks it
+    return (0 - values if points_up else values) / (1000 if in_metres else 1)

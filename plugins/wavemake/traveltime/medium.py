@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,7 +54,8 @@ class Medium:
             _check_anisotropy(self.grid, terms)
 
 
-def check_speeds(speed: Array) -> None:
+def check_speeds(speed: Array, first_node: Any = 0) -> None:
+    """`first_node` is where they start, if they are a part of the user's array."""
     if speed.min() >= 0 and speed.max() < math.inf:  # false for NaN
         return
     faulty = ~((speed >= 0) & (speed < math.inf))
@@ -62,8 +63,8 @@ def check_speeds(speed: Array) -> None:
     value = float(speed[node])
     fault = "NaN" if math.isnan(value) else "infinite" if math.isinf(value) else f"negative ({value:g})"
     raise InputError(
-        f"the speed at node {describe_node(node)} is {fault}; {int(faulty.sum())} of {speed.size} nodes have "
-        "no finite speed of 0 or more (0 is a wall)"
+        f"the speed at node {describe_node(np.add(node, first_node))} is {fault}; "
+        f"{int(faulty.sum())} of {speed.size} nodes have no finite speed of 0 or more (0 is a wall)"
     )
 
 

@@ -100,16 +100,18 @@ def _resampled(given: Given, grid: Grid | None, dtype: str) -> Medium:
     indices = resampling.fractional_indices(given.coordinates, grid, given.margin)
     pairs = zip(indices, given.coordinates, strict=True)
     in_place = all(at.size == old.size and np.allclose(at, np.arange(at.size), 0, 1e-3) for at, old in pairs)
+    # Published models are often NaN where they resolve nothing, so only the part under the grid counts.
+    window, indices = resampling.cut_out(indices)
     arrays = {}
     for name, values in given.arrays.items():
         with np.errstate(over="ignore"):  # reported as an infinite speed
-            arrays[name] = np.array(values, dtype, order="C")
+            arrays[name] = np.array(values if in_place else values[window], dtype, order="C")
         if in_place:
             continue
         if name in ANISOTROPY:
             arrays[name] = resampling.linear(arrays[name], indices)
         else:
-            check_speeds(arrays[name])
+            check_speeds(arrays[name], [part.start for part in window])
             arrays[name] = resampling.linear_in_slowness(arrays[name], indices)
     return replace(medium_from(grid, arrays), projection=given.projection)
 

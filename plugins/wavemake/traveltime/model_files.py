@@ -38,7 +38,7 @@ def _spread(description: SpeedModel, shape: tuple[int, ...]) -> Grid:
     """For a file that does not say where its nodes are."""
     if description.extent:
         return Grid.spanning(description.extent.in_order((0, 0)), shape, description.extent.spherical)
-    if description.grid:
+    if description.grid and not description.origin_km:
         # A grid of another shape may as well be meant as a part of the file, which would then be squeezed into it.
         if description.grid.build().shape != shape:
             raise InputError(f"{description.file}: has {describe_shape(shape)}, unlike the grid; give its extent")
@@ -59,7 +59,7 @@ def read_model(description: SpeedModel, file: Path) -> Given:
             xr.open_dataset(file, engine="zarr" if file.is_dir() else None) as dataset,
         ):
             require_memory(dataset.nbytes, "cpu", "reading it")
-            coordinates, spherical, arrays = labelled_parts(dataset, description.speed_unit)
+            coordinates, spherical, arrays = labelled_parts(dataset, description.speed_unit, may_lack_coordinates=False)
             projection = dataset.attrs.get("projection", Medium.projection)
         return Given(arrays, list(coordinates.values()), spherical, projection=projection)
     if suffix in (".hdr", ".buf"):

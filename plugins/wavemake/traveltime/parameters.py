@@ -150,6 +150,12 @@ class SpeedModel(Parameters):
             raise ValueError("shape is for a built-in map; give a grid")
         if self.layers and len({layer.vs_km_s is None for layer in self.layers}) > 1:
             raise ValueError("give vs_km_s for all layers or for none")
+        suffix = self.file.suffix.lower() if self.file else ""
+        is_array = suffix in (".npy", ".nrrd", ".nhdr")
+        if self.extent and not (is_array or suffix in (".h5", ".hdf5")):
+            raise ValueError("extent is for a TomoATT, .npy or NRRD file; choose the nodes to solve on by grid")
+        if (self.spacing_km or self.origin_km) and not (self.shape or (is_array and not self.extent)):
+            raise ValueError("spacing_km and origin_km are for a shape, or a .npy or NRRD file without an extent")
         return self
 
 

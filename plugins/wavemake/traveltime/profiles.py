@@ -9,6 +9,7 @@ import numpy as np
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.number_tables import numbers_in
+from wavemake.core.tables import Table
 from wavemake.core.text import read_table, read_text
 from wavemake.traveltime.medium import PHASES, in_km_s
 
@@ -20,6 +21,8 @@ _COLUMNS = {
     **dict.fromkeys(["depth_km", "top_km", "z_km"], "depth_km"),
     **dict.fromkeys(["vp_km_s", "vp"], "vp_km_s"),
     **dict.fromkeys(["vs_km_s", "vs"], "vs_km_s"),
+    **dict.fromkeys(["depth_m", "top_m", "z_m"], "depth_m"),
+    **{name: name for name in ("vp_m_s", "vs_m_s")},
 }
 
 
@@ -81,8 +84,10 @@ def read_profile(path: Path, between: str = "constant") -> Profile:
     if path.suffix.lower() not in (".tvel", ".nd"):
         table = read_table(path, _COLUMNS)
         with about(path):
-            speeds = {"P": table.numbers("vp_km_s")} | ({"S": table.numbers("vs_km_s")} if "vs_km_s" in table else {})
-            return Profile.of_layers(table.numbers("depth_km"), speeds, between)
+            speeds = {"P": _in_km(table, "vp_km_s")}
+            if "vs_km_s" in table or "vs_m_s" in table:
+                speeds["S"] = _in_km(table, "vs_km_s")
+            return Profile.of_layers(_in_km(table, "depth_km"), speeds, between)
     text = read_text(path)
     if path.suffix.lower() == ".tvel":  # its two titles may look like damaged rows
         lines = text.split("\n", 2)
@@ -90,3 +95,9 @@ def read_profile(path: Path, between: str = "constant") -> Profile:
     with about(path):
         depths, *columns = numbers_in(_LAYER_NAME.sub("", text), 3).values.T
         return Profile(depths, dict(zip(PHASES, columns, strict=True)))
+
+
+def _in_km(table: Table, column: str) -> np.ndarray:
+    if (in_metres := column.replace("_km", "_m")) in table and column in table:
+        raise InputError(f"has both {column} and {in_metres}; keep one")
+    return table.numbers(in_metres) / 1000 if in_metres in table else table.numbers(column)

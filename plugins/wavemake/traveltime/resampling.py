@@ -1,5 +1,6 @@
 """Values from one set of coordinates on another."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from wavemake.traveltime.medium import slowness_of
 
 type Coordinates = Sequence[np.ndarray]
 """Monotonic positions on each axis. Along an axis with one position, values are the same everywhere."""
+
+_ON_NODE = 1e-3  # in steps; files keep their coordinates in float32
 
 
 def fractional_indices(coordinates: Coordinates, grid: Grid, margin: float = 1e-3) -> list[np.ndarray]:
@@ -30,6 +33,12 @@ def fractional_indices(coordinates: Coordinates, grid: Grid, margin: float = 1e-
             )
         found.append(np.interp(wanted, given[order], order))
     return found
+
+
+def cut_out(indices: Sequence[np.ndarray]) -> tuple[tuple[slice, ...], list[np.ndarray]]:
+    """The given nodes that these fractional indices draw on, and the indices among those."""
+    window = tuple(slice(math.floor(at.min() + _ON_NODE), math.ceil(at.max() - _ON_NODE) + 1) for at in indices)
+    return window, [at.clip(part.start, part.stop - 1) - part.start for at, part in zip(indices, window, strict=True)]
 
 
 def linear(values: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ from wavemake.core.errors import InputError, about, reading
 from wavemake.core.text import read_table
 from wavemake.traveltime import resampling
 from wavemake.traveltime.grid import Grid
+from wavemake.traveltime.labelled import positions_along
 from wavemake.traveltime.point_files import POSITION_COLUMNS, positions_of
 
 
@@ -58,7 +59,12 @@ def _from_grid(path: Path, grid: Grid) -> np.ndarray:
             raise InputError(f"expected one variable over {' and '.join(grid.axes[1:])}")
         surface = surfaces[0].transpose(*(surfaces[0].dims[dims.index(axis)] for axis in grid.axes[1:]))
         per_km = {"m": 1000, "meters": 1000, "metres": 1000, "km": 1}.get(surface.attrs.get("units", ""))
-        if per_km is None or surface.isnull().any():
-            raise InputError(f"{surface.name} needs units of m or km, and a number at every node")
-        indices = resampling.fractional_indices([np.zeros(1), *(surface[d].values for d in surface.dims)], grid)
-        return resampling.linear(-surface.values / per_km, indices[1:])
+        if per_km is None or not set(surface.dims) <= set(surface.coords):
+            raise InputError(f"{surface.name} needs units of m or km, and a coordinate for each dimension")
+        coordinates = [
+            positions_along(surface[dim].rename(axis)) for dim, axis in zip(surface.dims, grid.axes[1:], strict=True)
+        ]
+        window, indices = resampling.cut_out(resampling.fractional_indices([np.zeros(1), *coordinates], grid)[1:])
+        if np.isnan(heights := surface.values[window]).any():
+            raise InputError(f"{surface.name} needs a number at every node under the grid")
+        return resampling.linear(-heights / per_km, indices)
