@@ -406,7 +406,7 @@ def test_hits_alone_can_be_kept_and_exported(tmp_path, device):
     plot([out / f"{name}.zarr" for name in ("corrected", "scores", "assembled")], out / "a.png")
 
 
-def test_nxmx_marks_a_blank_pixel_even_if_its_flag_is_kept(tmp_path):
+def test_exports_mark_a_blank_pixel_even_if_its_flag_is_kept(tmp_path):
     write_run(tmp_path)
     offset = OFFSET.copy()
     offset[:, 1, 2] = np.nan
@@ -422,6 +422,9 @@ def test_nxmx_marks_a_blank_pixel_even_if_its_flag_is_kept(tmp_path):
         distrusted = nxmx["entry/data/data"][:] < nxmx["entry/instrument/detector/underload_value"][()]
     assert distrusted[:, 1, 2].all()
     np.testing.assert_array_equal(distrusted, np.isnan(result["data"][:, 0]))
+    export("detector-cxi", tmp_path / "out/r/assembled.zarr", [tmp_path / "a.cxi", tmp_path / "a.geom"])
+    with h5py.File(tmp_path / "a.cxi") as cxi:
+        np.testing.assert_array_equal(cxi["entry_1/data_1/mask"][:, 0] != 0, distrusted)
 
 
 def test_a_geoms_bad_regions_are_left_out_of_scores_pictures_and_exports(tmp_path, device):
@@ -454,6 +457,15 @@ def test_a_geoms_bad_regions_are_left_out_of_scores_pictures_and_exports(tmp_pat
         (tmp_path / "a.geom").write_text("\n".join([*lines[:-1], f"bad_row/{fault}"]))
         with pytest.raises(InputError, match=message):
             correct_run(tmp_path, (0, 1), **settings)
+
+
+def test_an_expts_masked_rectangles_are_left_out_of_scores(tmp_path):
+    write_run(tmp_path)
+    panel = {"fast_axis": [1, 0, 0], "slow_axis": [0, -1, 0], "origin": [0, 0, -90], "pixel_size": [0.2, 0.2]}
+    panel |= {"image_size": SHAPE[::-1], "mask": [[1, 0, 4, 2]]}
+    (tmp_path / "a.expt").write_text(json.dumps({"experiment": [{"detector": 0}], "detector": [{"panels": [panel]}]}))
+    result = correct_run(tmp_path, geometry={"file": tmp_path / "a.expt"}, correction={"lit_threshold": 1})
+    assert (result["score"] == 32 - 6).all()
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,9 @@ def _series(path: Path) -> ImageSeries:
 
     def read_mask(frames: slice, values: np.ndarray) -> np.ndarray:
         if "mask" in corrected:
-            return in_slots(corrected.read("mask", frames) & blanking, NO_DATA)
+            mask = in_slots(corrected.read("mask", frames) & blanking, NO_DATA)
+            np.copyto(mask, np.uint32(Flag.VALUE_IS_NAN), where=np.isnan(values) & (mask == 0))  # its flag was kept
+            return mask
         mask = np.isnan(values) * np.uint32(Flag.VALUE_IS_NAN)
         whole_frame = in_slots(corrected.read("frame_flags", frames)[..., None, None], NO_DATA)
         np.copyto(mask, whole_frame, where=whole_frame != 0)

@@ -36,11 +36,8 @@ def write_nxmx(series: ImageSeries, path: Path) -> None:
         data = group.create_dataset("data", (frames, modules * slow, fast), dtype, chunks=(1, modules * slow, fast))
         for batch in series.batches():
             values = series.read(batch).astype(dtype, copy=False)
-            bad = np.isnan(values)
-            if series.read_mask:
-                bad |= series.read_mask(batch, values) != 0
-            # NXmx has no mask for each frame, but readers distrust values below `underload_value`.
-            np.copyto(values, _UNDERLOAD - 1, where=bad)
+            if series.read_mask:  # NXmx has no mask for each frame, but readers distrust values below `underload_value`
+                np.copyto(values, _UNDERLOAD - 1, where=series.read_mask(batch, values) != 0)
             data[batch] = values.reshape(-1, modules * slow, fast)
         extras = _group(entry, "frames", "NXcollection")
         for name, values in series.per_frame.items():

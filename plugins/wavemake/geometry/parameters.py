@@ -80,16 +80,18 @@ class Geometry(Parameters):
         return self
 
     def has_bad_regions(self) -> bool:
-        """Only a `.geom` file can. One that the workflow has yet to make has none."""
-        if not (self.file and self.file.is_file()) or self.file.suffix.lower() in (".h5", ".hdf5", ".expt"):
+        """A file that the workflow has yet to make has none."""
+        if not (self.file and self.file.is_file()) or self.file.suffix.lower() in (".h5", ".hdf5"):
             return False
         with about("file"):
+            if self.file.suffix.lower() == ".expt":
+                return read_expt(self.file).mask is not None
             return bool(read_bad_regions(self.file))
 
     def build_masked(self) -> Detector:
         """Without the pixels of its bad regions."""
         detector = self.build()
-        if not (self.file and self.has_bad_regions()):
+        if detector.mask is not None or not (self.file and self.has_bad_regions()):  # an .expt file comes masked
             return detector
         with about("file"):
             return detector.select(mask=~read_bad_pixels(self.file, detector))

@@ -31,7 +31,7 @@ class ImageSeries:
     good: np.ndarray | None = None
     """(module, ss, fs): False at pixels that are bad in every frame."""
     read_mask: Callable[[slice, np.ndarray], np.ndarray] | None = None
-    """uint32 flags for each pixel of the frames whose values were read; 0 is good."""
+    """uint32 flags for each pixel of the frames whose values were read; 0 is good, and no NaN has it."""
     rotation: Rotation | None = None
     beam_direction: tuple[float, ...] = (0, 0, -1)
     per_frame: Mapping[str, np.ndarray] = field(default_factory=dict)
