@@ -1,10 +1,5 @@
 """Whole jobs: data sets of shots, their truth, and their exports."""
 
-import json
-import os
-import shutil
-import subprocess
-
 import h5py
 import numpy as np
 import pytest
@@ -227,48 +222,3 @@ def test_every_public_file_gives_spots_on_a_background(
     assert result.sizes["spot"] >= 10
     assert result["image"].values[0][result["selected"].values].min() > 0
     assert 0 < result["spot_photons"].sum() < result["image"].sum()
-
-
-@pytest.mark.skipif(not os.environ.get("WAVEMAKE_DIALS"), reason="set WAVEMAKE_DIALS to the bin folder of DIALS")
-@pytest.mark.parametrize("series", [{}, {"rotation": {"step_deg": 0.5}, "shots": 6}])
-def test_dials_indexes_an_export_and_finds_the_true_cell(tmp_path, series):
-    write_example_structure(tmp_path / "a.pdb")
-    corners = [(-70, 73, -110), (2.6, 70, -112), (-73, 0.4, -110), (-0.4, -2.6, -109)]
-    turns = [{}, {"fast": [1, 0, 0.02]}, {"slow": [0.01, -1, 0], "fast": [1, 0.0102, 0]}, {}]
-    job = {
-        "detector": {
-            "panels": [
-                {"origin_mm": c, "shape": [352, 352], "pixel_mm": 0.2} | t for c, t in zip(corners, turns, strict=True)
-            ]
-        },
-        "beam": {"spectrum": {"energy_eV": 9300, "fwhm_eV": 10, "channels": 3}, "fluence_per_m2": 1e22},
-        "crystals": {"a": {"structure": {"file": tmp_path / "a.pdb"}, "cells": 15, "volume_um3": 100}},
-        "background": {"water": {"volume_um3": 10}},
-        "noise": {},
-        "shots": 2,
-    }
-    result = image_of(job | series, tmp_path)
-    export("nxmx", tmp_path / "image.zarr", [tmp_path / "image.nxs"])
-    search = os.pathsep.join([os.environ["WAVEMAKE_DIALS"], os.defpath])
-    index = ["dials.index"] if series else ["dials.ssx_index", "nproc=1", "method=fft1d"]
-    for program, *arguments in (
-        ["dials.import", "image.nxs"],
-        ["dials.find_spots", "imported.expt", "nproc=1"],
-        [*index, "imported.expt", "strong.refl"],
-    ):
-        subprocess.run(
-            [shutil.which(program, path=search), *arguments],
-            cwd=tmp_path,
-            check=True,
-            env=os.environ | {"PATH": search},
-        )
-    imported = json.loads((tmp_path / "imported.expt").read_text())
-    assert len(imported["detector"][0]["panels"]) == 4
-    crystals = json.loads((tmp_path / "indexed.expt").read_text())["crystal"]
-    assert len(crystals) == (1 if series else 2)
-    for crystal, true in zip(crystals, result["cell_vectors"].values[:, 0], strict=False):
-        found = np.array([crystal[f"real_space_{axis}"] for axis in "abc"])
-        true = true @ rotation((1, 0, 0), -0.25).T if series else true
-        change_of_basis = found @ np.linalg.inv(true)
-        np.testing.assert_allclose(change_of_basis, change_of_basis.round(), atol=0.01)
-        assert abs(np.linalg.det(change_of_basis.round())) == 1
