@@ -164,3 +164,24 @@ def test_our_geom_reader_agrees_with_extra_geom(public, tmp_path):
     (tmp_path / "d.geom").write_text(file.read_text(), "utf-16", newline="\r\n")
     from_windows = Geometry(file=tmp_path / "d.geom", extra_geom="AGIPD_1M", distance_mm=118.5).build()
     np.testing.assert_array_equal(from_windows.corners_mm, theirs.corners_mm)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left"),
+    [
+        ("", "mask_edge_pixels = 1", [30, 30]),
+        ("mask_edge_pixels = 1", "b/mask_edge_pixels = 2", [12, 2]),
+        ("", "a/mask_edge_pixels = 4\nb/no_index = 0", [0, 30]),
+        ("no_index = TRUE", "a/no_index = false", [30, 0]),
+    ],
+)
+def test_panels_and_their_edges_can_be_bad(tmp_path, before, after, left):
+    lines = ["clen = 0.1", "res = 5000", "fs = x", "ss = y", "min_fs = 0", "max_fs = 5", "min_ss = 0", "max_ss = 4"]
+    lines += [before, "corner_x = 1", "a/corner_y = 1", "b/corner_y = -9", after]
+    (tmp_path / "a.geom").write_text("\n".join(lines))
+    geometry = Geometry(file=tmp_path / "a.geom")
+    assert geometry.build_masked().selected.sum(axis=(1, 2)).tolist() == left
+    assert geometry.has_bad_regions() == (sum(left) < 60)
+    (tmp_path / "a.geom").write_text("\n".join([*lines, "\na/no_index = perhaps"]))
+    with pytest.raises(InputError, match=r"a.geom: line 1\d: expected a whole number as no_index"):
+        geometry.build_masked()

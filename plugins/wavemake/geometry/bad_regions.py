@@ -2,36 +2,61 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.numbers import number_from
-from wavemake.geometry.crystfel import FLIP, geom_entries
-from wavemake.geometry.detector import Detector
+from wavemake.geometry.crystfel import FLIP, geom_entries, split_into_panels
+from wavemake.geometry.detector import MAX_PIXELS, Detector
 
 _MOST_REGIONS = 1000
 
 
-def read_bad_regions(path: Path) -> dict[str, dict[str, tuple[int, str]]]:
-    """By name, the line and value of each field."""
-    regions: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
-    for number, name, field, value in geom_entries(path):
-        if name.lower().startswith("bad"):
-            regions[name][field.lower()] = number, value
-    return regions
+class BadRegions:
+    """Its `bad` regions, and its panels' `no_index` and `mask_edge_pixels`. False if there are none."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, lines = path, geom_entries(path)
+        self._regions: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+        for number, name, field, value in lines:
+            if name.lower().startswith("bad"):
+                self._regions[name][field.lower()] = number, value
+        with about(path):
+            if len(self._regions) > _MOST_REGIONS:
+                raise InputError(f"has more than the limit of {_MOST_REGIONS} bad regions")
+            widths = {name: _border_width(entries) for name, entries in split_into_panels(lines).items()}
+        self._borders = {name: width for name, width in widths.items() if width}
+
+    def __bool__(self) -> bool:
+        return bool(self._regions or self._borders)
+
+    def pixels(self, detector: Detector) -> np.ndarray:
+        """True at them, as (panel, slow, fast) of the file's own detector."""
+        bad = np.zeros(detector.shape, bool)
+        with about(self._path):
+            if strangers := self._borders.keys() - set(detector.names):
+                raise InputError(f"masks panel {min(strangers)[:80]!r}, which EXtra-geom's model does not have")
+            for index, (name, (rows, columns)) in enumerate(zip(detector.names, detector.sizes.tolist(), strict=True)):
+                if width := self._borders.get(name):
+                    bad[index] = True
+                    bad[index, width : max(rows - width, 0), width : max(columns - width, 0)] = False
+            for name, entries in self._regions.items():
+                _mark(bad, detector, name, entries)
+        return bad
 
 
-def read_bad_pixels(path: Path, detector: Detector) -> np.ndarray:
-    """True at them, as (panel, slow, fast) of the file's own detector."""
-    regions, bad = read_bad_regions(path), np.zeros(detector.shape, bool)
-    with about(path):
-        if len(regions) > _MOST_REGIONS:
-            raise InputError(f"has more than the limit of {_MOST_REGIONS} bad regions")
-        for name, entries in regions.items():
-            _mark(bad, detector, name, entries)
-    return bad
+def _border_width(panel: Mapping[str, tuple[int, str]]) -> int:
+    """In pixels. A panel that is ignored is all border."""
+    found = {}
+    for key in "no_index", "mask_edge_pixels":
+        number, value = panel.get(key, (0, "0"))
+        found[key] = number_from({"true": "1", "false": "0"}.get(value.lower(), value))
+        if not (found[key] >= 0 and found[key] % 1 == 0):
+            raise InputError(f"line {number}: expected a whole number as {key}")
+    return MAX_PIXELS if found["no_index"] else int(min(found["mask_edge_pixels"], MAX_PIXELS))
 
 
 def _mark(bad: np.ndarray, detector: Detector, name: str, entries: dict[str, tuple[int, str]]) -> None:

@@ -21,8 +21,9 @@ _TERM = re.compile(rf"([-+]?)({_NUMBER})?([xyz])")
 _DIRECTION = re.compile(rf"(?:{_TERM.pattern})+")
 _QUANTITY = re.compile(rf"([-+]?{_NUMBER})\s*([a-z]*)")
 _DIMENSIONS = [f"dim{axis}" for axis in range(10)]
-_KEYS = {"clen", "coffset", "res", "corner_x", "corner_y", "fs", "ss", "min_fs", "max_fs", "min_ss", "max_ss"}
-_KEYS |= set(_DIMENSIONS)
+_OPTIONAL_KEYS = {"coffset", "no_index", "mask_edge_pixels"}
+_KEYS = {"clen", "res", "corner_x", "corner_y", "fs", "ss", "min_fs", "max_fs", "min_ss", "max_ss"}
+_KEYS |= {*_OPTIONAL_KEYS, *_DIMENSIONS}
 _FARTHEST_BARE_CLEN_MM = 40_000
 _COARSEST_RES = 100
 _LACKS_EQUALS = re.compile(rf"(?:[^\s/]+/)?(?:{'|'.join(sorted(_KEYS))})(?![^\s:,])", re.IGNORECASE)
@@ -36,7 +37,7 @@ def read_geom(path: Path | str, distance_mm: float | None = None) -> Detector:
     """`distance_mm` stands for the file's `clen`; `coffset` is still added."""
     lines = geom_entries(Path(path))
     with about(path):
-        panels = _split_into_panels(lines)
+        panels = split_into_panels(lines)
         if not panels:
             raise InputError("has no panels; expected lines such as 'p0/corner_x = -100'")
         _refuse_two_decimal_marks(panels)
@@ -58,7 +59,7 @@ def geom_entries(path: Path) -> list[tuple[int, str, str, str]]:
     return entries
 
 
-def _split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Entries]:
+def split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Entries]:
     defaults: dict[str, tuple[int, str]] = {}
     panels: dict[str, dict[str, tuple[int, str]]] = {}
     for number, name, field, value in lines:
@@ -72,8 +73,8 @@ def _split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Ent
             if len(value) > _LONGEST_VALUE:
                 raise InputError(f"line {number}: {field} is longer than {_LONGEST_VALUE} characters")
             (panels[name] if name else defaults)[field.lower()] = number, value
-    # A later one still fills in what a panel cannot do without. Its coffset would be 0, as it is in CrystFEL.
-    defaults.pop("coffset", None)
+    # A later one still fills in what a panel cannot do without. The rest would be 0, as it is in CrystFEL.
+    defaults = {key: entry for key, entry in defaults.items() if key not in _OPTIONAL_KEYS}
     return {name: defaults | entries for name, entries in panels.items()}
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.parameters import Count, InputPath, Parameters, Positive, Vector
-from wavemake.geometry.bad_regions import read_bad_pixels, read_bad_regions
+from wavemake.geometry.bad_regions import BadRegions
 from wavemake.geometry.crystfel import read_geom
 from wavemake.geometry.curved import curved_detector
 from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
@@ -86,7 +86,7 @@ class Geometry(Parameters):
         with about("file"):
             if self.file.suffix.lower() == ".expt":
                 return read_expt(self.file).mask is not None
-            return bool(read_bad_regions(self.file))
+            return bool(BadRegions(self.file))
 
     def build_masked(self) -> Detector:
         """Without the pixels of its bad regions."""
@@ -94,7 +94,7 @@ class Geometry(Parameters):
         if detector.mask is not None or not (self.file and self.has_bad_regions()):  # an .expt file comes masked
             return detector
         with about("file"):
-            return detector.select(mask=~read_bad_pixels(self.file, detector))
+            return detector.select(mask=~BadRegions(self.file).pixels(detector))
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0
