@@ -67,7 +67,7 @@ def test_each_visible_gpu_gets_one_worker(project):
     assert Store(project.store()).attrs["device"] == "gpu (Mock)"
 
 
-@pytest.mark.parametrize(("cores", "further_workers"), [(4, 0), (6, 5)])
+@pytest.mark.parametrize(("cores", "further_workers"), [(4, 0), (5, 5)])
 def test_a_step_without_a_gpu_gets_the_cores_beside_one(project, cores, further_workers):
     project.with_gpus("0")
     project.configure(a={"rows": 40, "factor": 2})

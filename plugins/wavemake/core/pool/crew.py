@@ -25,8 +25,6 @@ class Crew:
         self._environments = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in self._gpus] or [{}] * cores
         self._threads = THREADS_PER_GPU if self._gpus else 1
         self.slots = self._threads * len(self._environments)
-        self.spare_cores = cores - len(self._gpus) if cores > self.slots else 0
-        """For steps without a GPU, if the GPUs' workers have too few threads to fill the machine."""
 
     async def meet(self, demand: Callable[[], int], at_once: int = 1) -> None:
         """Further CPU workers start as shards for them appear: a small job on a large machine needs few."""

@@ -41,11 +41,12 @@ async def serve(owner: Owner) -> None:
     else:
         crew = Crew(folder, owner.cores, owner.device)
         slots, working = crew.slots, [crew.meet(lambda: len(scheduler.tasks))]
-        if crew.spare_cores:  # a second scheduler, because Dask cannot keep queued shards to one kind of worker
+        if slots < owner.cores:  # the GPUs' workers have too few threads for the steps that use no GPU
+            # A second scheduler, because Dask cannot keep queued shards to one kind of worker.
             spare, for_cores = spare_cores_folder(folder), await listen()
             spare.mkdir(0o700, exist_ok=True)
-            working.append(Crew(spare, crew.spare_cores, "cpu").meet(lambda: len(for_cores.tasks), at_once=0))
-            announce(spare, for_cores.address, crew.spare_cores)
+            working.append(Crew(spare, owner.cores, "cpu").meet(lambda: len(for_cores.tasks), at_once=0))
+            announce(spare, for_cores.address, owner.cores)
     announce(folder, scheduler.address, slots)
     try:
         await asyncio.gather(*working)
