@@ -133,6 +133,7 @@ def test_topography(tmp_path):
 
 def test_faulty_models(tmp_path):
     np.save(tmp_path / "v.npy", np.full((3, 3), 3000.0))
+    (tmp_path / "grouped.csv").write_text("depth_m;vp_m_s\n0;1.850\n1.500;4.100\n")
     with h5py.File(tmp_path / "v.h5", "w") as file:
         file["vel"] = np.full((3, 3, 3), 6.0)
     extent = {"depth_km": [0, 30], "lat_deg": [10, 11], "lon_deg": [179, 181]}
@@ -143,6 +144,7 @@ def test_faulty_models(tmp_path):
         ({"file": tmp_path / "v.h5"}, "give extent or grid"),
         ({"file": tmp_path / "v.h5", "extent": extent, "grid": SPHERE}, "covers depth 0 to 30, and the grid needs"),
         ({"earth_model": "ak135"}, "grid: is required"),
+        ({"file": tmp_path / "grouped.csv", "grid": SPHERE}, "vp_m_s: speeds reach only 4.1 m/s"),
     ]:
         with pytest.raises(InputError, match=message):
             load_model(**options)

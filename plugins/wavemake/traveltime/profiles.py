@@ -100,4 +100,8 @@ def read_profile(path: Path, between: str = "constant") -> Profile:
 def _in_km(table: Table, column: str) -> np.ndarray:
     if (in_metres := column.replace("_km", "_m")) in table and column in table:
         raise InputError(f"has both {column} and {in_metres}; keep one")
-    return table.numbers(in_metres) / 1000 if in_metres in table else table.numbers(column)
+    if in_metres not in table:
+        return table.numbers(column)
+    values = table.numbers(in_metres)
+    with about(in_metres):
+        return in_km_s(values, "m/s") if column.endswith("_s") else values / 1000
