@@ -71,6 +71,8 @@ def test_a_new_project_reads_its_config_as_it_was_saved(project):
     for encoding in "utf-16", "cp1252":
         (project.folder / "config.yaml").write_bytes(text.encode(encoding))
         assert "traveltime/Zürich/times.zarr" in project.start("snakemake", "-n", "--config", "device=cpu").succeeds()
+    project.start("snakemake", "--report", "report.html", "--report-after-run", "--config", "device=cpu").succeeds()
+    assert (project.folder / "report.html").exists()
     aliases = "a0: &a0 {k: 0}\n" + "".join(f"a{n + 1}: &a{n + 1} {{x: *a{n}, y: *a{n}}}\n" for n in range(60))
     for content, message in (
         (text, r"device: .*'tpu'.* \(line 1\)"),

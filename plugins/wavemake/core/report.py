@@ -57,6 +57,11 @@ class Report:
     def offer(self) -> None:
         """Snakemake has no way to pass its templates an object, so this goes among Jinja's globals."""
         jinja2.defaults.DEFAULT_NAMESPACE["wavemake_report"] = self
+        for path in list(self._workflow.configfiles):  # its report would stop at one that `use_config` could decode
+            try:
+                Path(path).read_text()
+            except UnicodeDecodeError:
+                self._workflow.configfiles.remove(path)
 
     def overview(self) -> Path:
         jobs: dict[str, list[Result]] = {}

@@ -114,7 +114,8 @@ def draw_run(figure: Figure, corrected: xr.Dataset, *context: xr.Dataset) -> str
     units = corrected["data"].attrs["units"] if "data" in corrected else scores["frame_sum"].attrs["units"]
     figure.set_size_inches(13, 9)
     figure.suptitle(
-        f"{corrected.attrs['model'].upper()}: {scores.sizes['frame']} frames of modules {scores['module'].values}"
+        f"{corrected.attrs['model'].upper()}: {scores.sizes['frame']} frames of modules "
+        + ", ".join(map(str, scores["module"].values))
     )
     (mean_axes, frame_axes), (histogram_axes, time_axes) = figure.subplots(2, 2, height_ratios=(1.7, 1))
     for axes, (name, title) in zip((mean_axes, frame_axes), _PICTURES.items(), strict=True):
