@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from benchmarks.timing import Benchmark, Row, cpu_seconds, gpu_seconds, row, wall_seconds
+from benchmarks.timing import Benchmark, Row, cpu_seconds, gpu_seconds, one_core, row, wall_seconds
 from benchmarks.workloads import Train, x_train
 from wavemake import run_task
 from wavemake.core.device import Device, array_module, host_buffer, to_host
@@ -101,7 +101,7 @@ def _x5_on_cpu() -> Iterator[Row]:
             with path.open() as written:
                 os.fsync(written.fileno())
 
-    timed = partial(cpu_seconds, before=partial(shutil.rmtree, folder / "output.zarr", ignore_errors=True))
+    timed = one_core()(partial(cpu_seconds, before=partial(shutil.rmtree, folder / "output.zarr", ignore_errors=True)))
     job = {
         "model": "dssc",
         "runs": {"run": file},

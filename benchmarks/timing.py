@@ -1,9 +1,11 @@
 """How a benchmark is timed and reported."""
 
+import os
 import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypedDict
 
 import psutil
@@ -46,6 +48,22 @@ def cpu_seconds[T](
 ) -> tuple[float, T]:
     """The median process time of a call, and its last result. `before` is not timed."""
     return _median(call, time.process_time, repeats, warm_up, before)
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For code with threads, which take more CPU time in all when they run side by side."""
+
+    def confine(cores: set[int]) -> None:
+        for thread in psutil.Process().threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, cores)
+
+    confine({max(allowed := os.sched_getaffinity(0))})
+    try:
+        yield
+    finally:
+        confine(allowed)
 
 
 def wall_seconds[T](call: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
