@@ -38,7 +38,7 @@ class BadRegions:
         bad = np.zeros(detector.shape, bool)
         with about(self._path):
             if strangers := self._borders.keys() - set(detector.names):
-                raise InputError(f"masks panel {min(strangers)[:80]!r}, which EXtra-geom's model does not have")
+                raise InputError(f"masks panel {min(strangers)[:80]!r}, which EXtra-geom renames; leave extra_geom out")
             for index, (name, (rows, columns)) in enumerate(zip(detector.names, detector.sizes.tolist(), strict=True)):
                 if width := self._borders.get(name):
                     bad[index] = True

@@ -32,6 +32,7 @@ class BuildModel(Task):
     model: SpeedModel
     precision: Literal["float32", "float64"] = "float32"
 
+    revision: ClassVar = 2
     accelerated: ClassVar = False
     variables: ClassVar = stores.medium_variables(AXES) | stores.grid_variables(AXES)
     draw = lazily("wavemake.traveltime.plots:draw_model")
