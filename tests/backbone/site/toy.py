@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,6 +20,20 @@ from wavemake import InputError, InputPath, Job, Parameters, Plan, Store, Task, 
 VALUE = Variable(("row", "column"), "float32", "1", "random numbers", compress=False)
 
 
+@contextmanager
+def leaving(device):
+    """A worker's threads reach its GPU in any order, so a shard that waits there could keep out an earlier one."""
+    from wavemake.core.worker import _computing
+
+    if device == "gpu":
+        _computing.release()
+    try:
+        yield
+    finally:
+        if device == "gpu":
+            _computing.acquire()
+
+
 def obey(task, shard):
     if "TOY_CONTROL" not in os.environ:
         return
@@ -26,8 +41,9 @@ def obey(task, shard):
     where = {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID", "SLURMD_NODENAME")}
     with (control / "journal").open("a") as journal:
         journal.write(json.dumps({"task": task, "shard": number, "pid": os.getpid(), **where}) + "\n")
-    while number >= int((control / "limit").read_text()):
-        time.sleep(0.02)
+    with leaving(shard.device):
+        while number >= int((control / "limit").read_text()):
+            time.sleep(0.02)
     fault = (control / "fault").read_text() if number == 2 else ""
     if fault == "raise":
         raise ZeroDivisionError("the toy broke")
