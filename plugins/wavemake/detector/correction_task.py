@@ -19,6 +19,7 @@ from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, laz
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.correction import Correction
+from wavemake.detector.fitting import unscored_pixels
 from wavemake.detector.flags import NO_DATA, Flag
 from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_variance, merge_moments
 from wavemake.detector.models import MODELS, ModelName
@@ -126,6 +127,7 @@ class CorrectRun(Task, Processing):
             "photons" if options.photon else units,
             SPREAD_SHAPE if options.seams else index.frame_shape,
         )
+        unscored = unscored_pixels(self.geometry, (height, width), index.modules) if self.geometry else {}
         frames, frame_bytes = index.train.size, 4 * height * width
         per_file = max(min(self.frames_per_chunk or _PIECE_BYTES // frame_bytes, frames), 1)
         piece = per_file * max(min(_PIECE_BYTES // frame_bytes, frames) // per_file, 1)
@@ -178,6 +180,7 @@ class CorrectRun(Task, Processing):
                 index.frames_of(region["module"].start, region["frame"]),
                 index.frame_shape,
                 piece,
+                unscored.get(index.modules[region["module"].start]),
             ),
         )
 
@@ -192,14 +195,14 @@ class CorrectRun(Task, Processing):
     def compute(self, shard: Shard) -> Values:
         from wavemake.detector.streaming import ModuleStream
 
-        module, frames, shape, piece = shard.note
+        module, frames, shape, piece, unscored = shard.note
         try:
             stream = shard.prepared.pop()
         except IndexError:
             stream = None
         if stream is None or stream.module != module:
             del stream  # before the next module's constants are loaded
-            stream = ModuleStream(self, module, shape, piece, shard.device)
+            stream = ModuleStream(self, module, shape, piece, unscored, shard.device)
         values = stream.correct(frames, shard)
         shard.prepared.append(stream)
         return values

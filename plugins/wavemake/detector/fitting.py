@@ -24,8 +24,8 @@ def fitted(detector: Detector, frame_shape: tuple[int, int], modules: list[int])
     return detector
 
 
-def unscored_pixels(geometry: Geometry, frame_shape: tuple[int, int], module: int) -> np.ndarray:
-    """(ss, fs): true in the geometry's bad regions."""
-    detector = checked_geometry(geometry, frame_shape, [module])
-    modules = modules_of(detector)
-    return to_modules(detector, ~detector.selected, modules, frame_shape)[modules.index(module)]
+def unscored_pixels(geometry: Geometry, frame_shape: tuple[int, int], modules: list[int]) -> dict[int, np.ndarray]:
+    """(ss, fs) by module: true in the geometry's bad regions."""
+    detector = checked_geometry(geometry, frame_shape, modules)
+    placed = modules_of(detector)
+    return dict(zip(placed, to_modules(detector, ~detector.selected, placed, frame_shape), strict=True))

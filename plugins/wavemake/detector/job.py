@@ -95,9 +95,6 @@ class DetectorJob(Job, Processing):
         if self.simulation and self.correction.saturation_adu is None:
             saturation = {"saturation_adu": ELECTRONICS[self.model].saturation}
             settings["correction"] = self.correction.model_copy(update=saturation)
-        if self.correction.lit_threshold is not None and self.geometry:
-            with about("geometry", joiner="."):
-                settings["geometry"] = self.geometry if self.geometry.has_bad_regions() else None
         return CorrectRun(
             **settings | fields, run=run.with_files_listed(), min_lit=self.hits.min_lit if self.hits else None
         )
@@ -117,14 +114,19 @@ class DetectorJob(Job, Processing):
         constants = folder / "constants.zarr" if self.constants or self.simulation else None
         if constants:
             steps["constants"] = self._calibration(darks)
+        with about("geometry", joiner="."):
+            masks_scores = (
+                self.correction.lit_threshold is not None and self.geometry and self.geometry.has_bad_regions()
+            )
+        inputs = {"constants": constants, "geometry": self.geometry if masks_scores else None}
         for name, run in runs.items():
             corrected = scores = folder / name / "corrected.zarr"
             hits_only: dict[str, Any] = {}
             if self.hits and self.hits.keep_only:
                 scores = folder / name / "scores.zarr"
-                steps[f"{name}/scores"] = self._correction(run, constants=constants, with_frames=False)
+                steps[f"{name}/scores"] = self._correction(run, **inputs, with_frames=False)
                 hits_only = {"hits_of": scores, "preview_frame": 0}
-            steps[f"{name}/corrected"] = self._correction(run, constants=constants, **hits_only)
+            steps[f"{name}/corrected"] = self._correction(run, **inputs, **hits_only)
             if self.geometry or self.simulation:
                 steps[f"{name}/assembled"] = AssembleRun(
                     corrected=corrected,

@@ -14,7 +14,6 @@ from wavemake.core.task import Shard
 from wavemake.detector.constants import Constants
 from wavemake.detector.correction_task import CorrectRun
 from wavemake.detector.corrector import Corrector
-from wavemake.detector.fitting import unscored_pixels
 from wavemake.detector.flags import NO_DATA, Flag
 from wavemake.detector.kernels.moments import merge_moments
 from wavemake.detector.models import INVALID_STAGE
@@ -75,7 +74,15 @@ class _Summary:
 
 
 class ModuleStream:
-    def __init__(self, task: CorrectRun, module: int, shape: tuple[int, int], piece: int, device: Device) -> None:
+    def __init__(
+        self,
+        task: CorrectRun,
+        module: int,
+        shape: tuple[int, int],
+        piece: int,
+        unscored: np.ndarray | None,
+        device: Device,
+    ) -> None:
         self.module, self._task, self._piece = module, task, piece
         self._shape = SPREAD_SHAPE if task.correction.seams else shape
         self._corrector = Corrector(
@@ -83,7 +90,7 @@ class ModuleStream:
             stored_constants(task.constants, module) if task.constants else None,
             with_mask=task.store_mask,
             with_stage=task.store_stage,
-            unscored=unscored_pixels(task.geometry, self._shape, module) if task.geometry else None,
+            unscored=unscored,
             device=device,
             **task.correction.model_dump(),
         )

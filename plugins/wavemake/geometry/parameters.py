@@ -81,20 +81,21 @@ class Geometry(Parameters):
 
     def has_bad_regions(self) -> bool:
         """A file that the workflow has yet to make has none."""
-        if not (self.file and self.file.is_file()) or self.file.suffix.lower() in (".h5", ".hdf5"):
+        if not (self.file and self.file.is_file()):
             return False
-        with about("file"):
-            if self.file.suffix.lower() == ".expt":
-                return read_expt(self.file).mask is not None
-            return bool(BadRegions(self.file))
+        return self.build().mask is not None if self.file.suffix.lower() == ".expt" else bool(self._geom_regions())
 
     def build_masked(self) -> Detector:
         """Without the pixels of its bad regions."""
-        detector = self.build()
-        if detector.mask is not None or not (self.file and self.has_bad_regions()):  # an .expt file comes masked
-            return detector
+        detector, regions = self.build(), self._geom_regions()  # an .expt file comes masked
         with about("file"):
-            return detector.select(mask=~BadRegions(self.file).pixels(detector))
+            return detector.select(mask=~regions.pixels(detector)) if regions else detector
+
+    def _geom_regions(self) -> BadRegions | None:
+        if not self.file or self.file.suffix.lower() in (".h5", ".hdf5", ".expt"):
+            return None
+        with about("file"):
+            return BadRegions(self.file)
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0
