@@ -58,6 +58,13 @@ class Table:
         if column not in self:
             raise InputError(f"has no column {column}; its columns are {', '.join(self.columns)[:200]}")
 
+    def one_of(self, *columns: str) -> str | None:
+        """Of columns that give the same quantity, the one that the table has."""
+        present = [column for column in columns if column in self]
+        if len(present) > 1:
+            raise InputError(f"has both {present[0]} and {present[1]}; keep one")
+        return next(iter(present), None)
+
     def text(self, column: Any, optional: bool = False) -> np.ndarray:
         cells = self[column]
         if not optional:

@@ -105,7 +105,7 @@ def _resampled(given: Given, grid: Grid | None, dtype: str) -> Medium:
     arrays = {}
     for name, values in given.arrays.items():
         with np.errstate(over="ignore"):  # reported as an infinite speed
-            arrays[name] = np.array(values if in_place else values[window], dtype, order="C")
+            arrays[name] = np.array(values[window], dtype, order="C")
         if in_place:
             continue
         if name in ANISOTROPY:

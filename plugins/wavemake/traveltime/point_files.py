@@ -87,10 +87,7 @@ def positions_of(table: Table) -> tuple[np.ndarray, bool]:
     """(depth, lat, lon) or (z, y, x), and whether they are the former."""
 
     def length(*names: str) -> np.ndarray | None:
-        columns = [f"{name}_{unit}" for name in names for unit in ("km", "m") if f"{name}_{unit}" in table]
-        if len(columns) > 1:
-            raise InputError(f"has both {columns[0]} and {columns[1]}; keep one")
-        for column in columns:
+        if column := table.one_of(*(f"{name}_{unit}" for name in names for unit in ("km", "m"))):
             sign = -1 if column.startswith("elevation") else 1
             return sign * table.numbers(column) / (1 if column.endswith("km") else 1000)
         return None

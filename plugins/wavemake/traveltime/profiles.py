@@ -98,9 +98,8 @@ def read_profile(path: Path, between: str = "constant") -> Profile:
 
 
 def _in_km(table: Table, column: str) -> np.ndarray:
-    if (in_metres := column.replace("_km", "_m")) in table and column in table:
-        raise InputError(f"has both {column} and {in_metres}; keep one")
-    if in_metres not in table:
+    in_metres = column.replace("_km", "_m")
+    if table.one_of(column, in_metres) != in_metres:
         return table.numbers(column)
     values = table.numbers(in_metres)
     with about(in_metres):

@@ -3,6 +3,7 @@
 h5py lets one thread read at a time, even from different files, and one reader cannot keep a disk busy.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -31,12 +32,19 @@ def _frame_offsets(path: Path, name: str, _version: tuple[int, ...]) -> np.ndarr
     return offsets if offsets.all() else None
 
 
+def neighbours(
+    sources: np.ndarray, step: int, out: np.ndarray, positions: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For frames that are adjacent in a file and in `out`: the first one's source, and their part of `out`."""
+    breaks = np.flatnonzero((np.diff(sources) != step) | (np.diff(positions) != 1)) + 1
+    for start, stop in pairwise([0, *breaks, sources.size]):
+        yield int(sources[start]), out[positions[start] : positions[stop - 1] + 1]
+
+
 def read_frames(path: Path, offsets: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
     """Neighbours are read together: the system then asks the disk for larger blocks."""
-    breaks = np.flatnonzero((np.diff(offsets) != out[0].nbytes) | (np.diff(positions) != 1)) + 1
     with path.open("rb") as file:
-        for start, stop in pairwise([0, *breaks, offsets.size]):
-            target = out[positions[start] : positions[stop - 1] + 1]
-            file.seek(offsets[start])
+        for offset, target in neighbours(offsets, out[0].nbytes, out, positions):
+            file.seek(offset)
             if file.readinto(target.data) != target.nbytes:
                 raise EOFError("it is cut short")

@@ -9,7 +9,7 @@ import numpy as np
 
 from wavemake.core.errors import InputError, reading
 from wavemake.core.page_cache import streaming
-from wavemake.detector.runs.bare_chunks import frame_offsets, read_frames
+from wavemake.detector.runs.bare_chunks import frame_offsets, neighbours, read_frames
 
 _JUNGFRAU_CODE_SHIFT = 14
 
@@ -57,13 +57,11 @@ class RowReader:
             if is_one_module and (offsets := frame_offsets(place.path, place.dataset)) is not None:
                 read_frames(place.path, offsets[rows], out, positions)
                 return
-            breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(positions) != 1)) + 1
             if place != self._place:
                 self.close()
                 self._source, self._place = self._open(place), place
-            for start, stop in zip([0, *breaks], [*breaks, rows.size], strict=True):
-                span = slice(int(rows[start]), int(rows[stop - 1]) + 1)
-                _read_span(place, self._source, span, out[positions[start] : positions[stop - 1] + 1])
+            for row, target in neighbours(rows, 1, out, positions):
+                _read_span(place, self._source, slice(row, row + len(target)), target)
 
     def _open(self, place: Place) -> Any:
         if place.kind == "binary":
