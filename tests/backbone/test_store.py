@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from backbone.harness import contents
 from wavemake import InputError, InputPath, Plan, Store, Task, Variable, WavemakeError, run_task
-from wavemake.core import cli
+from wavemake.core import cli, page_cache
 from wavemake.core.store import regions, writer
 
 COMPUTED, BROKEN = [], set()
@@ -253,6 +253,17 @@ def test_damage_is_an_error_and_never_other_numbers(tmp_path, monkeypatch, capsy
     assert cli.main(["verify", str(path)]) == 1
     named = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines()]
     assert named == [str(path), f"{path}/count/c.1.0", f"{path}/level/c.1.0"]
+
+
+def test_reading_part_of_a_file_leaves_the_rest_in_the_page_cache(tmp_path, monkeypatch):
+    """The system has read it ahead, and would read it again."""
+    chunk, freed = 2**17, []
+    store = Store(run_task(Grid(shape=(4, chunk // 4), split=(4, chunk // 4), chunk_bytes=chunk), tmp_path / "a.zarr"))
+    monkeypatch.setattr(page_cache, "_LONG_READ_BLOCKS", 0)
+    monkeypatch.setattr(page_cache.os, "posix_fadvise", lambda _, start, length, __: freed.append((start, length)))
+    store.read("level", slice(1, 3))
+    padded = chunk + 4096
+    assert freed == [(padded, padded + chunk + 4)]
 
 
 def test_a_missing_chunk_stops_the_next_step_before_it_starts(tmp_path):

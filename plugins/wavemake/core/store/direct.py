@@ -64,6 +64,11 @@ class ChunkFile(io.FileIO):
                 self._checked(max(size - length - 4, 0), np.empty(length, np.uint8)).view("<u8").reshape(-1, 2)
             )
 
+    def extent(self, numbers: list[int]) -> tuple[int, int]:
+        """The bytes of the file between which these chunks lie."""
+        spans = self._index[numbers].tolist()
+        return min(start for start, _ in spans), max(start + size for start, size in spans)
+
     def read_chunk(self, number: int, out: np.ndarray | None = None) -> np.ndarray:
         start, size = self._index[number].tolist()
         if not 4 < size < _ABSENT or (out is not None and size != out.size + 4):

@@ -63,11 +63,17 @@ class ArrayFiles:
         box = tuple(slice(at, at + 1) if isinstance(at, int) else slice(at.start, at.start + len(at)) for at in chosen)
         values = np.empty([part.stop - part.start for part in box], self._dtype)
         for place, in_file, part in _overlaps(box, self._file) if values.size else ():
+            chunks = {
+                int(np.ravel_multi_index(position, self._per_file)): (in_chunk, values[part][target])
+                for position, in_chunk, target in _overlaps(in_file, self._chunk)
+            }
             path = self._path(place)
-            with streaming(path), direct.ChunkFile(path, math.prod(self._per_file) * self._is_sharded) as file:
-                for position, in_chunk, target in _overlaps(in_file, self._chunk):
-                    number = int(np.ravel_multi_index(position, self._per_file))
-                    self._decode(file, number, in_chunk, values[part][target])
+            with (
+                direct.ChunkFile(path, math.prod(self._per_file) * self._is_sharded) as file,
+                streaming(path, *file.extent(list(chunks))),
+            ):
+                for number, (in_chunk, target) in chunks.items():
+                    self._decode(file, number, in_chunk, target)
         return values.reshape([len(at) for at in chosen if not isinstance(at, int)])
 
     def _path(self, place: tuple[int, ...]) -> Path:

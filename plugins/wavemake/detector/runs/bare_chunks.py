@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wavemake.core.page_cache import streaming
+
 
 def frame_offsets(path: Path, name: str) -> np.ndarray | None:
     """Where each frame starts in the file. None if the dataset is stored in any other way."""
@@ -43,7 +45,7 @@ def neighbours(
 
 def read_frames(path: Path, offsets: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
     """Neighbours are read together: the system then asks the disk for larger blocks."""
-    with path.open("rb") as file:
+    with streaming(path, offsets.min(), offsets.max() + out[0].nbytes), path.open("rb") as file:
         for offset, target in neighbours(offsets, out[0].nbytes, out, positions):
             file.seek(offset)
             if file.readinto(target.data) != target.nbytes:

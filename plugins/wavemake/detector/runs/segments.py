@@ -52,7 +52,7 @@ class RowReader:
 
     def read(self, place: Place, rows: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
         """Put each row at its position in `out`, reading neighbours together."""
-        with reading(place.path, "raw frames"), streaming(place.path):
+        with reading(place.path, "raw frames"):
             is_one_module = place.kind == "hdf5" and place.module_position is None
             if is_one_module and (offsets := frame_offsets(place.path, place.dataset)) is not None:
                 read_frames(place.path, offsets[rows], out, positions)
@@ -60,8 +60,9 @@ class RowReader:
             if place != self._place:
                 self.close()
                 self._source, self._place = self._open(place), place
-            for row, target in neighbours(rows, 1, out, positions):
-                _read_span(place, self._source, slice(row, row + len(target)), target)
+            with streaming(place.path):
+                for row, target in neighbours(rows, 1, out, positions):
+                    _read_span(place, self._source, slice(row, row + len(target)), target)
 
     def _open(self, place: Place) -> Any:
         if place.kind == "binary":
