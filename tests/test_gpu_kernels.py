@@ -76,7 +76,11 @@ def test_diffraction(shape, dtype):
     on_gpu, on_cpu = (simulate(*scene, **options, device=device) for device in ("gpu", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-5)
     if dtype == "float64":
-        assert_same(*(list_spots(*scene, oversample=2, device=device) for device in ("gpu", "cpu")))
+        # The simulator starts a thread for each reflection that the beam can reach, and long waves reach few.
+        scene = Detector.flat((3, 4), 15.0, 50), Beam.from_spectrum([2200, 2400], fluence_per_m2=1e28), *scene[2:]
+        on_gpu, on_cpu = (list_spots(*scene, oversample=2, device=device) for device in ("gpu", "cpu"))
+        assert_same(on_gpu, on_cpu)
+        assert on_cpu["photons"].size > 10
 
 
 def test_noise():
