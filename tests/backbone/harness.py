@@ -152,6 +152,14 @@ class Workspace:
                     found.append(process)
         return found
 
+    def workers(self):
+        """They are forked from the crew's process, and have its command line."""
+        alike, found = self.processes("pool.crew"), []
+        for process in alike:
+            with contextlib.suppress(psutil.Error):
+                found += [process] * (process.parent() in alike)
+        return found
+
     def close(self):
         for process in self.processes():
             with contextlib.suppress(psutil.Error):

@@ -13,7 +13,7 @@ import pytest
 from backbone.harness import contents, wait_for
 from wavemake import Plan, Task, Variable, WavemakeError, array_module, run_task
 
-VICTIMS = {"worker": "pool.member", "driver": "bin/wavemake run", "pool": "pool.server", "snakemake": "bin/snakemake"}
+VICTIMS = {"worker": None, "driver": "bin/wavemake run", "pool": "pool.server", "snakemake": "bin/snakemake"}
 
 
 def test_twenty_kills_at_random_moments(project, undisturbed):
@@ -26,11 +26,15 @@ def test_twenty_kills_at_random_moments(project, undisturbed):
         run = run or project.snakemake()
         if number % 3:  # else the kill falls into start-up
             run.until(lambda: len(project.done()) >= before + 2)  # noqa: B023
-        targets = run.until(lambda: project.processes(VICTIMS[victim]))  # noqa: B023
+        targets = run.until(lambda: project.processes(VICTIMS[victim]) if VICTIMS[victim] else project.workers())  # noqa: B023
         time.sleep(chance.uniform(0, 0.15))
         with contextlib.suppress(psutil.NoSuchProcess):
             targets[number % len(targets) if victim == "worker" else 0].kill()
-        if victim != "worker":
+        goes_on = victim == "worker"
+        if victim == "pool":  # one that is lost before the driver has used it is replaced
+            others = lambda: set(project.processes("pool.server")) - set(targets)  # noqa: B023, E731
+            goes_on = wait_for(lambda: not run.running or others()) is not True  # noqa: B023
+        if not goes_on:
             assert "Traceback" not in run.fails()
             wait_for(lambda: not project.processes())
             run = None

@@ -15,6 +15,7 @@ from distributed.comm import connect
 
 from backbone.harness import Workspace, contents, wait_for
 from wavemake import Store
+from wavemake.core.device import visible_gpus
 
 
 def test_one_pool_serves_every_job_with_no_more_workers_than_cores(project, undisturbed):
@@ -51,7 +52,20 @@ def test_workers_that_start_late_get_shards_that_were_already_submitted(project)
     project.steer(limit=0)
     run = project.start("snakemake", "--cores", 16)
     run.until(lambda: len({entry["pid"] for entry in project.journal()}) == 3)
-    assert len(project.processes("pool.member")) == 3
+    assert len(project.workers()) == 3
+
+
+def test_a_forked_worker_computes_on_the_real_device(project, device):
+    project.empty()
+    project.start("wavemake", "init", ".", "--workflow", "traveltime").succeeds()
+    job = {"model": {"sinusoid": {}, "shape": dict.fromkeys("xyz", 8)}}
+    job["sources"] = {"s": {"seeds": [dict.fromkeys("xyz", 1)]}}
+    (project.folder / "config.yaml").write_text(json.dumps({"traveltime": {"a": job}}))
+    if device == "gpu":
+        project.environment["CUDA_VISIBLE_DEVICES"] = visible_gpus()[-1]
+    project.snakemake("results/traveltime/a/times.zarr").succeeds()
+    assert Store(project.folder / "results/traveltime/a/times.zarr").attrs["device"].startswith(device)
+    assert (project.folder / "logs" / "pool.log").read_text() == ""
 
 
 def test_each_visible_gpu_gets_one_worker(project):
@@ -77,7 +91,7 @@ def test_a_step_without_a_gpu_gets_the_cores_beside_one(project, cores, further_
     run = project.start("snakemake", "--cores", cores)
     run.until(lambda: len(project.journal()) == 40 + (further_workers or 4))
     assert len({entry["pid"] for entry in project.journal()[40:]}) == (further_workers or 1)
-    assert len(project.processes("pool.member")) == 1 + further_workers
+    assert len(project.workers()) == 1 + further_workers
     sockets = [found for process in project.processes() for found in process.net_connections()]
     assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     project.steer(limit=None)
@@ -103,6 +117,12 @@ def busy(tmp_path_factory):
         yield record, addresses
     finally:
         project.close()
+
+
+def test_the_scheduler_imports_no_task(busy):
+    pool = psutil.Process(json.loads(busy[0].read_text())["pid"])
+    loaded = " ".join(region.path for region in pool.memory_maps())
+    assert "msgpack" in loaded and "numcodecs" not in loaded
 
 
 def test_the_pool_speaks_only_tls(busy):
@@ -159,10 +179,17 @@ def test_nothing_is_left_running(project, ending):
     assert project.done() == {0, 1} and not project.store().exists()
 
 
-def test_workers_that_cannot_start_are_reported(project):
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("os.register_at_fork(after_in_child=lambda: os._exit(7))", "its workers end with status 7 as they start"),
+        ("os._exit(7)", "the process that starts its workers has ended"),
+    ],
+)
+def test_workers_that_cannot_start_are_reported(project, fault, message):
     project.configure(a={})
     (project.folder / "sitecustomize.py").write_text(
-        "import os, sys\nif 'wavemake.core.pool.member' in sys.orig_argv:\n    os._exit(7)\n"
+        f"import os, sys\nif 'wavemake.core.pool.crew' in sys.orig_argv:\n    {fault}\n"
     )
     project.environment["PYTHONPATH"] += os.pathsep + str(project.folder)
-    assert "its workers end with status 7 as they start" in project.snakemake().fails()
+    assert message in project.snakemake().fails()

@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import threading
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -59,8 +60,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from wavemake.core import driver, registry
-    from wavemake.core.pool.client import pool_workers
+    from wavemake.core.pool.client import pool_workers, starting_pool
     from wavemake.core.pool.owner import Owner
 
     with about("standard input"):
@@ -68,18 +68,21 @@ def _run(options: argparse.Namespace) -> None:
             parameters = json.load(sys.stdin)["parameters"]
         except (ValueError, KeyError, TypeError):
             raise InputError('expected JSON of the form {"parameters": {...}}') from None
-    task = registry.load("task", options.task).parse(parameters)
     owner = Owner.inherited()
-    if owner is None:
-        driver.run_task(task, options.output, device=options.device)
-        return
+    with starting_pool(owner) if owner else nullcontext():
+        from wavemake.core import driver, registry
 
-    def follow_owner() -> None:
-        owner.wait_until_gone()
-        os._exit(1)
+        task = registry.load("task", options.task).parse(parameters)
+        if owner is None:
+            driver.run_task(task, options.output, device=options.device)
+            return
 
-    threading.Thread(target=follow_owner, daemon=True).start()
-    driver.drive(task, options.output, owner.device, partial(pool_workers, owner))
+        def follow_owner() -> None:
+            owner.wait_until_gone()
+            os._exit(1)
+
+        threading.Thread(target=follow_owner, daemon=True).start()
+        driver.drive(task, options.output, owner.device, partial(pool_workers, owner))
 
 
 def _plot(options: argparse.Namespace) -> None:

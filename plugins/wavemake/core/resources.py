@@ -6,7 +6,8 @@ import numpy as np
 
 from wavemake.core.device import DeviceChoice
 from wavemake.core.iterative import IterativeTask
-from wavemake.core.slurm import THREADS_PER_GPU, Slurm
+from wavemake.core.pool.posts import THREADS_PER_GPU
+from wavemake.core.slurm import Slurm
 from wavemake.core.task import Plan, ShardCost, Task, wants_gpu
 
 _DRIVER_MB, _CPU_WORKER_MB, _GPU_WORKER_MB = 1500, 750, 3000

@@ -12,8 +12,6 @@ from wavemake.core.parameters import Count, Index, NonNegative, Parameters
 Word = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]
 Option = Annotated[str, Field(pattern=r"^-[^\r\n]+$")]
 
-THREADS_PER_GPU = 4
-
 
 class Slurm(Parameters):
     """Set by the profile. None of it changes a result, or reruns anything."""

@@ -16,8 +16,9 @@ from distributed import Scheduler, Status
 
 from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.owner import batch_name, cancel_batch
+from wavemake.core.pool.posts import THREADS_PER_GPU
 from wavemake.core.pool.record import waiting_note
-from wavemake.core.slurm import THREADS_PER_GPU, Slurm
+from wavemake.core.slurm import Slurm
 
 _IDLE_SECONDS = 60
 _FAILURES = 3

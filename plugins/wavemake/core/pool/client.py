@@ -8,19 +8,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from wavemake.core.driver import Need
 from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.owner import Owner
+from wavemake.core.pool.parcels import pack, run_packed
 from wavemake.core.pool.record import Record, failure_note, spare_cores_folder, waiting_note
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from wavemake.core.driver import Need
 
 _START_SECONDS = 300
 _log = logging.getLogger("wavemake")
@@ -34,7 +36,7 @@ class _Submitter(Executor):
         self._open: set[Future[Any]] = set()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = self._executor.submit(fn, *args, priority=self._priority, **kwargs)
+        future = self._executor.submit(run_packed, pack(partial(fn, *args, **kwargs)), priority=self._priority)
         self._open.add(future)
         future.add_done_callback(self._open.discard)
         return future
@@ -52,17 +54,23 @@ class _Submitter(Executor):
 
 
 @contextlib.contextmanager
-def pool_workers(owner: Owner, need: Need = "gpus") -> Iterator[tuple[Executor, int]]:
-    if need == "one core" and not owner.slurm:  # the pool, which takes seconds to start, does so meanwhile
-        with ThreadPoolExecutor(2) as threads:
-            threads.submit(_find_or_start, owner)
-            yield threads, 1
+def starting_pool(owner: Owner) -> Iterator[None]:
+    """The pool, which takes a second or two to start, does so meanwhile. `pool_workers` reports any failure."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(_find_or_start, owner)
+        yield
+
+
+@contextlib.contextmanager
+def pool_workers(owner: Owner, need: "Need" = "gpus") -> Iterator[tuple[Executor, int]]:
+    if need == "one core" and not owner.slurm:
+        with ThreadPoolExecutor(1) as thread:
+            yield thread, 1
         return
-    record = _find_or_start(owner, lambda: import_module("distributed"))
-    spare = spare_cores_folder(owner.pool_folder)
-    serving = Record.read(spare) if need == "cores" and Record.path(spare).exists() else record
     from distributed import Client, KilledWorker
 
+    record, spare = _find_or_start(owner), spare_cores_folder(owner.pool_folder)
+    serving = Record.read(spare) if need == "cores" and Record.path(spare).exists() else record
     for name in "distributed", "distributed.client", "tornado.application":  # what matters arrives as an exception
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
@@ -85,19 +93,18 @@ def pool_workers(owner: Owner, need: Need = "gpus") -> Iterator[tuple[Executor, 
         raise WavemakeError(f"the worker pool {cause}. Finished shards are kept; see also {owner.pool_log}") from None
 
 
-def _find_or_start(owner: Owner, meanwhile: Callable[[], Any] = list) -> Record:
+def _find_or_start(owner: Owner) -> Record:
     folder = owner.pool_folder
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
-    with FileLock(folder / "starting"):
+    with FileLock(folder / "starting").acquire(poll_interval=0.01):
         if not _is_held(FileLock(folder / "alive")) or not Record.path(folder).exists():
-            _start(owner, meanwhile)
+            return _start(owner)
         return Record.read(folder)
 
 
-def _start(owner: Owner, meanwhile: Callable[[], Any]) -> None:
-    record = Record.path(owner.pool_folder)
-    record.unlink(missing_ok=True)
+def _start(owner: Owner) -> Record:
+    Record.path(owner.pool_folder).unlink(missing_ok=True)
     owner.pool_log.parent.mkdir(exist_ok=True)
     # If a killed driver left a pool that was still starting, ours waits for its lock, and that one serves.
     with owner.pool_log.open("ab") as log:
@@ -109,16 +116,17 @@ def _start(owner: Owner, meanwhile: Callable[[], Any]) -> None:
             stderr=log,
             start_new_session=True,  # Ctrl-C, or the end of this job, must not reach it
         )
-    meanwhile()
     deadline = time.monotonic() + _START_SECONDS
-    while not record.exists():
-        if pool.poll() is not None or time.monotonic() > deadline:
-            pool.kill()
-            cause = owner.pool_log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise WavemakeError(f"the worker pool did not start: {cause} (more in {owner.pool_log})")
+    while pool.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError):
+            if (record := Record.read(owner.pool_folder)).pid != pool.pid:
+                pool.kill()
+            return record
         time.sleep(0.02)
-    if Record.read(owner.pool_folder).pid != pool.pid:
-        pool.kill()
+    pool.kill()
+    note = failure_note(owner.pool_folder, pool.pid)
+    cause = (note if note.exists() else owner.pool_log).read_text(errors="replace").strip().rpartition("\n")[2]
+    raise WavemakeError(f"the worker pool did not start: {cause} (more in {owner.pool_log})")
 
 
 def _is_running(folder: Path, record: Record) -> bool:

@@ -1,78 +1,108 @@
-"""The workers of one machine: one for each visible GPU, else one for each core. Run as a module in a SLURM job."""
+"""The process that keeps one machine's workers running, for a local pool or as a SLURM job.
+
+It imports their libraries once and forks them, so it must start no thread and must not touch CUDA.
+"""
 
 import argparse
-import asyncio
+import gc
+import math
+import mmap
+import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from subprocess import PIPE
+from typing import Any
 
-from wavemake.core.device import DeviceChoice, visible_gpus
-from wavemake.core.errors import WavemakeError
+from wavemake.core.pool.posts import Post, posts_for
 from wavemake.core.pool.record import Record
-from wavemake.core.slurm import THREADS_PER_GPU
 
+_FORK = multiprocessing.get_context("fork")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 _FAILED_STARTS = 5
 
 
-class Crew:
-    def __init__(self, folder: Path, cores: int, device: DeviceChoice) -> None:
-        self._folder = folder
-        self._gpus = visible_gpus() if device != "cpu" else []
-        self._environments = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in self._gpus] or [{}] * cores
-        self._threads = THREADS_PER_GPU if self._gpus else 1
-        self.slots = self._threads * len(self._environments)
+def _load_libraries() -> None:
+    gc.disable()
+    for name in "wavemake.core.pool.member", "wavemake.core.worker", "xarray":
+        import_module(name)
+    import_module("numba").njit(lambda: 0)()  # Numba loads most of itself at the first call
+    gc.freeze()  # else each worker's first collection copies all of their pages
+    gc.enable()
 
-    async def meet(self, demand: Callable[[], int], at_once: int = 1) -> None:
-        """Further CPU workers start as shards for them appear: a small job on a large machine needs few."""
-        async with asyncio.TaskGroup() as workers:
-            for number, environment in enumerate(self._environments):
-                while number >= at_once and not self._gpus and demand() <= number:
-                    await asyncio.sleep(0.05)
-                workers.create_task(self._keep_running(environment))
 
-    async def _keep_running(self, environment: dict[str, str]) -> None:
-        failures = 0
-        while failures < _FAILED_STARTS:
-            joined, status = await self._run_worker(environment, "local")
-            failures = 0 if joined else failures + 1
-        raise WavemakeError(f"its workers end with status {status} as they start")
+class _Crew:
+    def __init__(self, job: str, retire_at: float = math.inf) -> None:
+        _load_libraries()
+        self._job, self._retire_at, self._lifeline = job, retire_at, os.pipe()
+        self.running: dict[int, tuple[Any, Post, mmap.mmap]] = {}
 
-    async def serve_job(self, job: str, retire_at: float) -> None:
-        """Until each worker has retired or lost the pool. One that is killed is started again."""
+    def start(self, post: Post) -> None:
+        from wavemake.core.pool.member import serve
 
-        async def serve(environment: dict[str, str]) -> None:
-            joined, status = True, 1
-            while joined and status:
-                joined, status = await self._run_worker(environment, job, str(retire_at))
+        joined, name = mmap.mmap(-1, 1), f"{self._job}-{os.urandom(4).hex()}"
+        worker = _FORK.Process(target=serve, args=(post, name, self._retire_at, joined, self._lifeline))
+        worker.start()
+        self.running[worker.sentinel] = worker, post, joined
 
-        await asyncio.gather(*map(serve, self._environments))
+    def ended(self, sentinel: Any) -> tuple[Post, bool, int]:
+        """The worker's post, whether it had joined the pool, and its exit status."""
+        worker, post, joined = self.running.pop(sentinel)
+        worker.join()
+        return post, bool(joined[0]), worker.exitcode
 
-    async def _run_worker(self, environment: dict[str, str], job: str, *retire_at: str) -> tuple[bool, int]:
-        """Whether it joined the pool, and its exit status. It watches its standard input for our end."""
-        arguments = [str(self._folder), f"{job}-{os.urandom(4).hex()}", str(self._threads), *retire_at]
-        command = [sys.executable, "-P", "-m", "wavemake.core.pool.member", *arguments]
-        worker = await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, env=os.environ | _ONE_THREAD | environment
-        )
-        assert worker.stdout
-        joined = b"joined" in await worker.stdout.read()
-        return joined, await worker.wait()
+
+def _serve_pool(pool: Connection) -> None:
+    """Fills each post that the pool sends, until the pool ends. If that fails, it sends the reason back."""
+    crew, failures = _Crew("local"), dict[Post, int]()
+    while True:
+        for ready in wait([pool, *crew.running]):
+            if ready is pool:
+                try:
+                    post = pool.recv()
+                except (EOFError, ConnectionError):
+                    return
+            else:
+                post, joined, status = crew.ended(ready)
+                failures[post] = 0 if joined else failures.get(post, 0) + 1
+                if failures[post] == _FAILED_STARTS:
+                    pool.send(f"its workers end with status {status} as they start")
+                    return
+            crew.start(post)
+
+
+def _serve_job(folder: Path, cores: int, retire_at: float) -> None:
+    """Until each worker has retired or lost the pool. One that is killed is started again."""
+    from wavemake.core.device import visible_gpus
+
+    if not Record.path(folder).exists():
+        sys.exit(f"{folder}: the pool has ended, or this node does not see that folder")
+    with ProcessPoolExecutor(1, _FORK) as elsewhere:
+        gpus = elsewhere.submit(visible_gpus)
+        crew = _Crew(os.environ["SLURM_JOB_ID"], retire_at)
+    for post in posts_for(folder, cores, gpus.result()):
+        crew.start(post)
+    while crew.running:
+        for post, joined, status in map(crew.ended, wait(crew.running)):
+            if joined and status:
+                crew.start(post)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--nthreads", type=int, required=True)
-    parser.add_argument("--working-seconds", type=float, required=True)
+    parser.add_argument("folder", type=Path, nargs="?", help="without one, standard input leads to a local pool")
+    parser.add_argument("--nthreads", type=int)
+    parser.add_argument("--working-seconds", type=float)
     options, _ = parser.parse_known_args()  # dask-jobqueue adds those of Dask's own worker
-    if not Record.path(options.folder).exists():
-        sys.exit(f"{options.folder}: the pool has ended, or this node does not see that folder")
-    retire_at = time.time() + options.working_seconds
-    asyncio.run(Crew(options.folder, options.nthreads, "auto").serve_job(os.environ["SLURM_JOB_ID"], retire_at))
+    os.environ.update(_ONE_THREAD)
+    if options.folder:
+        _serve_job(options.folder, options.nthreads, time.time() + options.working_seconds)
+    else:
+        _serve_pool(Connection(sys.stdin.fileno()))
+    os._exit(0)  # the workers follow; Python would wait for them
 
 
 if __name__ == "__main__":

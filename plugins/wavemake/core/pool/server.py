@@ -1,71 +1,48 @@
-"""The pool's own process: a scheduler behind TLS, and whatever starts its workers."""
+"""The pool's own process, from its start to the end of its workers."""
 
 import asyncio
 import contextlib
+import gc
 import os
 import shutil
 import signal
-import socket
+import subprocess
+import sys
 import threading
-from functools import partial
-from pathlib import Path
+from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 
 import psutil
-from distributed import Security
-from distributed.utils import get_ip_interface
 from filelock import FileLock
 
 from wavemake.core.errors import WavemakeError
-from wavemake.core.pool.crew import Crew
 from wavemake.core.pool.owner import Owner, cancel_batch
-from wavemake.core.pool.private import PrivateScheduler, configure_dask
-from wavemake.core.pool.record import Record, failure_note, spare_cores_folder
-from wavemake.core.slurm import Slurm
+from wavemake.core.pool.record import Record, failure_note
 
 
-async def serve(owner: Owner) -> None:
-    site, folder = Slurm.parse(owner.slurm) if owner.slurm else None, owner.pool_folder
-    security = Security.temporary()
-    listen = partial(PrivateScheduler, host=_host(site), port=0, protocol="tls://", security=security, dashboard=False)
+def _start_crew() -> Connection:
+    ours, theirs = Pipe()
+    with theirs:
+        subprocess.Popen([sys.executable, "-P", "-m", "wavemake.core.pool.crew"], stdin=theirs.fileno())
+    return ours
 
-    def announce(place: Path, address: str, slots: int) -> None:
-        Record(os.getpid(), address, slots, security.tls_ca_file, security.tls_client_key).write(place)
 
-    scheduler = await listen()
-    if site:
-        from wavemake.core.pool.batch import Batch
+async def _serve(owner: Owner) -> None:
+    crew = None if owner.slurm else _start_crew()  # first, so that it imports while we do
+    from wavemake.core.pool.scheduling import schedule
 
-        batch = Batch(folder, site)
-        slots, working = batch.slots, [batch.meet(scheduler)]
-    else:
-        crew = Crew(folder, owner.cores, owner.device)
-        slots, working = crew.slots, [crew.meet(lambda: len(scheduler.tasks))]
-        if slots < owner.cores:  # the GPUs' workers have too few threads for the steps that use no GPU
-            # A second scheduler, because Dask cannot keep queued shards to one kind of worker.
-            spare, for_cores = spare_cores_folder(folder), await listen()
-            spare.mkdir(0o700, exist_ok=True)
-            working.append(Crew(spare, owner.cores, "cpu").meet(lambda: len(for_cores.tasks), at_once=0))
-            announce(spare, for_cores.address, owner.cores)
-    announce(folder, scheduler.address, slots)
     try:
-        await asyncio.gather(*working)
-    except* WavemakeError as errors:
-        failure_note(folder, os.getpid()).write_text(str(errors.exceptions[0]))
-        Record.path(folder).unlink()
+        await schedule(owner, crew)
+    except WavemakeError as error:
+        failure_note(owner.pool_folder, os.getpid()).write_text(str(error))
+        Record.path(owner.pool_folder).unlink()
         _end_workers(owner)
         os._exit(1)
 
 
-def _host(site: Slurm | None) -> str:
-    if site is None:
-        return "127.0.0.1"
-    return get_ip_interface(site.interface) if site.interface else socket.gethostbyname(socket.gethostname())
-
-
 def _end_workers(owner: Owner) -> None:
     """At once: a shard that is cut short is simply not marked as done."""
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()
     if owner.slurm:
@@ -83,7 +60,7 @@ def shut_down(owner: Owner) -> NoReturn:
 def main() -> None:
     owner = Owner.inherited()
     assert owner, "a pool is started by a job of a Snakemake run"
-    configure_dask()
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, lambda *_: shut_down(owner))
 
     def watch() -> None:
@@ -92,7 +69,7 @@ def main() -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     with FileLock(owner.pool_folder / "alive"):
-        asyncio.run(serve(owner))
+        asyncio.run(_serve(owner))
 
 
 if __name__ == "__main__":
