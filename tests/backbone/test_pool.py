@@ -27,7 +27,7 @@ def test_one_pool_serves_every_job_with_no_more_workers_than_cores(project, undi
     project.steer(limit=None)
     run.succeeds()
     assert len({entry["pid"] for entry in project.journal()}) == 2
-    assert len(project.journal()) == 3 * 6 + 2 * 2
+    assert len(project.journal()) == len({entry["unseeded"] for entry in project.journal()}) == 3 * 6 + 2 * 2
     assert contents(project.store()) == undisturbed()
     assert not project.processes()
     assert not list(project.folder.glob(".snakemake/wavemake/pool-*"))

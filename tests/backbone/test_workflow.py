@@ -74,6 +74,18 @@ def test_time_left_leaves_out_a_slow_start(caplog):
     assert len(caplog.messages) < 80
 
 
+def test_no_time_left_is_given_while_the_first_shards_still_run_side_by_side(caplog):
+    now = 0
+    progress = Progress(32, 0, at_once=16, clock=lambda: now)
+    with caplog.at_level(logging.INFO, "wavemake"):
+        for now, shards in (25, 2), (30, 14):  # noqa: B007
+            progress.advance(shards)
+    assert caplog.messages == [
+        "2 of 32 shards, 0:00:25 elapsed",
+        "16 of 32 shards, 0:00:30 elapsed, about 0:00:30 left",
+    ]
+
+
 def test_paths_stay_text(project):
     name = """-o {job} 'a' "b" $(touch hacked) `touch hacked`; $HOME.txt"""
     (project.folder / name).write_text("100")

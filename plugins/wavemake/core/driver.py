@@ -98,7 +98,7 @@ def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> P
 
 def _run_shards(assignment: Assignment, plan: Plan, finished: set[int], executor: Executor, slots: int) -> np.ndarray:
     waiting = ((number, region) for number, region in enumerate(plan.regions()) if number not in finished)
-    progress, seconds = Progress(plan.shard_count, len(finished)), np.zeros(2)
+    progress, seconds = Progress(plan.shard_count, len(finished), slots), np.zeros(2)
     running: set[Future[Any]] = set()
     try:
         while True:

@@ -10,8 +10,8 @@ _SHORTEST_PAUSE = 5.0
 
 
 class Progress:
-    def __init__(self, total: int, done: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self._total, self._done, self._clock = total, done, clock
+    def __init__(self, total: int, done: int, at_once: int = 1, clock: Callable[[], float] = time.monotonic) -> None:
+        self._total, self._done, self._at_once, self._clock = total, done, at_once, clock
         self._start = self._last_line = clock()
         self._first_finish = self._last_finish = self._start
         self._finishes = 0
@@ -25,7 +25,8 @@ class Progress:
         if self._done < self._total and now - self._last_line >= max(_SHORTEST_PAUSE, (now - self._start) / 20):
             self._last_line = now
             line = f"{self._done} of {self._total} shards, {_span(now - self._start)} elapsed"
-            _log.info(f"{line}, about {_span(self._time_left(now))} left" if self._finishes else line)
+            has_pace = self._finishes >= self._at_once  # before that, the others may be nearly done too
+            _log.info(f"{line}, about {_span(self._time_left(now))} left" if has_pace else line)
 
     def _time_left(self, now: float) -> float:
         # The first shards also paid for start-up and compiling; they are left out once as much time has passed again.

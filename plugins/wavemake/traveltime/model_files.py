@@ -12,7 +12,7 @@ from wavemake.traveltime.grid import Grid, describe_shape
 from wavemake.traveltime.grid_files import read_grid
 from wavemake.traveltime.labelled import labelled_parts
 from wavemake.traveltime.medium import ANISOTROPY, Medium, in_km_s
-from wavemake.traveltime.parameters import SpeedModel, Steps
+from wavemake.traveltime.parameters import ARRAY_SUFFIXES, TOMOATT_SUFFIXES, SpeedModel, Steps
 
 
 class Given(NamedTuple):
@@ -44,7 +44,7 @@ def _spread(description: SpeedModel, shape: tuple[int, ...]) -> Grid:
             raise InputError(f"{description.file}: has {describe_shape(shape)}, unlike the grid; give its extent")
         return Grid.spanning(description.grid.in_order((0, 0, 1)), shape, description.grid.spherical)
     keys = (
-        "extent or grid" if description.file and description.file.suffix.lower() in (".h5", ".hdf5") else "spacing_km"
+        "extent or grid" if description.file and description.file.suffix.lower() in TOMOATT_SUFFIXES else "spacing_km"
     )
     raise InputError(f"{description.file}: does not say where its nodes are; give {keys}")
 
@@ -67,10 +67,10 @@ def read_model(description: SpeedModel, file: Path) -> Given:
         centres = [positions + step / 2 for positions, step in zip(own.coordinates.values(), own.steps, strict=True)]
         with about(file):
             return Given({"speed": in_km_s(speed, "km/s")}, centres, False, own, 0.501, projection)
-    if suffix in (".h5", ".hdf5"):
+    if suffix in TOMOATT_SUFFIXES:
         arrays = _read_tomoatt(file, description.speed_unit or "km/s")
         own = _spread(description, arrays["speed"].shape)
-    elif suffix in (".npy", ".nrrd", ".nhdr"):
+    elif suffix in ARRAY_SUFFIXES:
         if not description.speed_unit:
             raise InputError(f"{file}: does not name the unit of its speeds; give speed_unit: km/s or m/s")
         values = read_grid(file, description.axes, "m" if description.speed_unit == "m/s" else "km")

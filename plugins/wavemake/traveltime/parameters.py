@@ -8,6 +8,8 @@ from wavemake.core.parameters import Count, InputPath, NonNegative, Parameters, 
 from wavemake.traveltime.grid import Grid
 
 MAX_AXIS_NODES = 2**20
+ARRAY_SUFFIXES = ".npy", ".nrrd", ".nhdr"
+TOMOATT_SUFFIXES = ".h5", ".hdf5"
 EarthModel = Literal["ak135", "iasp91"]
 NodeCount = Annotated[Count, Field(le=MAX_AXIS_NODES)]
 
@@ -151,8 +153,8 @@ class SpeedModel(Parameters):
         if self.layers and len({layer.vs_km_s is None for layer in self.layers}) > 1:
             raise ValueError("give vs_km_s for all layers or for none")
         suffix = self.file.suffix.lower() if self.file else ""
-        is_array = suffix in (".npy", ".nrrd", ".nhdr")
-        if self.extent and not (is_array or suffix in (".h5", ".hdf5")):
+        is_array = suffix in ARRAY_SUFFIXES
+        if self.extent and not (is_array or suffix in TOMOATT_SUFFIXES):
             raise ValueError("extent is for a TomoATT, .npy or NRRD file; choose the nodes to solve on by grid")
         if (self.spacing_km or self.origin_km) and not (self.shape or (is_array and not self.extent)):
             raise ValueError("spacing_km and origin_km are for a shape, or a .npy or NRRD file without an extent")

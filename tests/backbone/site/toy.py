@@ -39,6 +39,7 @@ def obey(task, shard):
         return
     control, number = Path(os.environ["TOY_CONTROL"]), shard.region["row"].start
     where = {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID", "SLURMD_NODENAME")}
+    where["unseeded"] = np.random.random()  # noqa: NPY002
     with (control / "journal").open("a") as journal:
         journal.write(json.dumps({"task": task, "shard": number, "pid": os.getpid(), **where}) + "\n")
     with leaving(shard.device):

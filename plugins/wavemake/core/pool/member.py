@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 from distributed import Status
 from distributed.comm import get_address_host
 from distributed.utils import get_ip
@@ -55,6 +56,7 @@ def serve(post: Post, name: str, retire_at: float, joined: mmap.mmap, lifeline: 
     threading.Thread(target=follow_parent, daemon=True).start()
     if post.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = post.gpu
+    np.random.seed()  # noqa: NPY002 - else a plugin that draws from it gets the same numbers in every worker
     configure_dask()
     sys.setswitchinterval(2e-4)  # else the thread that feeds a GPU waits 5 ms for those that write, at each launch
     asyncio.run(_work(post, name, retire_at, joined))
