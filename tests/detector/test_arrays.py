@@ -162,6 +162,14 @@ def test_darks_flag_what_is_wrong_with_each_pixel(device):
     assert np.count_nonzero(constants["bad"][1]) == 5
 
 
+def test_calibrated_constants_take_the_pedestal_away(device):
+    random, cells = np.random.default_rng(0), np.arange(400) % 2
+    pedestal = random.integers(50, 60, (2, 4, 8))
+    dark = (pedestal[cells] + np.resize([1, 1, -1, -1], 400)[:, None, None]).astype(np.uint16)
+    constants = Constants.from_xarray(calibrate("dssc", [(dark, cells)], device=device))
+    assert (correct("dssc", (pedestal + 7).astype(np.uint16), [0, 1], constants, device=device)["data"] == 7).all()
+
+
 def test_large_stacks_move_between_host_and_device(device):
     random = np.random.default_rng(0)
     raw, offset = (

@@ -6,7 +6,7 @@ import pytest
 
 from wavemake import InputError
 from wavemake.core.text import read_numbers
-from wavemake.diffraction import gaussian_spectrum, read_spectrum, read_structure, water_table
+from wavemake.diffraction import StructureFactors, gaussian_spectrum, read_spectrum, read_structure, water_table
 from wavemake.diffraction.examples import write_example_structure
 from wavemake.diffraction.instrument import silicon_attenuation_mm
 from wavemake.diffraction.reflections import read_hkl
@@ -202,3 +202,12 @@ def test_intensities_without_a_heading_are_not_taken_for_amplitudes(tmp_path):
     with pytest.raises(InputError, match=r"a.hkl: its fourth column has no heading, and varies as intensities do"):
         read_hkl(path, group)
     np.testing.assert_allclose(read_hkl(path, group, "intensities")[1], expected[1], rtol=1e-5)
+
+
+def test_a_read_structure_becomes_structure_factors(tmp_path):
+    (tmp_path / "a.hkl").write_text("1 2 3 40\n-2 0 1 50\n")
+    factors = StructureFactors.from_xarray(
+        read_structure(tmp_path / "a.hkl", 9000, cell=CELL, space_group="P 1"), default_F=3
+    )
+    listed = dict(zip(map(tuple, factors.hkl.tolist()), factors.amplitude[:, 0], strict=True))
+    assert (listed[1, 2, 3], listed[-2, 0, 1], factors.default_F, factors.channels) == (40, 50, 3, 1)
