@@ -7,6 +7,7 @@ import socket
 import ssl
 import stat
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -66,6 +67,17 @@ def test_a_forked_worker_computes_on_the_real_device(project, device):
     project.snakemake("results/traveltime/a/times.zarr").succeeds()
     assert Store(project.folder / "results/traveltime/a/times.zarr").attrs["device"].startswith(device)
     assert (project.folder / "logs" / "pool.log").read_text() == ""
+
+
+def test_a_worker_can_still_choose_its_gpu_when_it_is_forked():
+    script = """
+import os, threading
+from wavemake.core.pool import crew
+crew._load_libraries()
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+from wavemake.core.device import _gpu_census
+print(threading.active_count(), _gpu_census()[0])"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "0"]
 
 
 def test_each_visible_gpu_gets_one_worker(project):
