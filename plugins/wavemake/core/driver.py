@@ -18,6 +18,7 @@ from wavemake.core.device import DeviceChoice
 from wavemake.core.errors import WavemakeError
 from wavemake.core.identity import fingerprint, identities
 from wavemake.core.iterative import IterativeTask, run_loop
+from wavemake.core.pool.executor import ClientExecutor
 from wavemake.core.progress import Progress
 from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.store.writer import StoreWriter
@@ -41,7 +42,7 @@ def run_task(
     if client is None:
         return drive(task, Path(output), device, lambda _: _this_process())
     threads = max(sum(client.nthreads().values()), 1)
-    return drive(task, Path(output), device, lambda _: nullcontext((client.get_executor(pure=False), threads)))
+    return drive(task, Path(output), device, lambda _: nullcontext((ClientExecutor(client), threads)))
 
 
 @contextmanager

@@ -6,17 +6,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from wavemake.core.errors import WavemakeError
+from wavemake.core.pool.executor import ClientExecutor
 from wavemake.core.pool.owner import Owner
-from wavemake.core.pool.parcels import pack, run_packed
 from wavemake.core.pool.record import Record, failure_note, spare_cores_folder, waiting_note
 
 if TYPE_CHECKING:
@@ -28,29 +27,15 @@ _START_SECONDS = 300
 _log = logging.getLogger("wavemake")
 
 
-class _Submitter(Executor):
-    def __init__(self, client: "Client") -> None:
-        self._client, self._executor = client, client.get_executor(pure=False)
-        # The oldest job goes first: taking turns would make workers load each job's inputs again and again.
-        self._priority = -time.time()
-        self._open: set[Future[Any]] = set()
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = self._executor.submit(run_packed, pack(partial(fn, *args, **kwargs)), priority=self._priority)
-        self._open.add(future)
-        future.add_done_callback(self._open.discard)
-        return future
-
-    def watch(self, note: Path) -> None:
-        """Pass on what the pool is waiting for, until the connection ends."""
-        reported = ""
-        while self._client.status == "running":
-            time.sleep(1)
-            with contextlib.suppress(OSError):
-                if (waiting := note.read_text()) and waiting != reported:
-                    _log.info(reported := waiting)
-        for future in self._open.copy():  # Dask leaves one unresolved if it was just fetching its result
-            future.cancel()
+def _watch(client: "Client", executor: ClientExecutor, note: Path) -> None:
+    """Pass on what the pool is waiting for, until the connection ends."""
+    reported = ""
+    while client.status == "running":
+        time.sleep(1)
+        with contextlib.suppress(OSError):
+            if (waiting := note.read_text()) and waiting != reported:
+                _log.info(reported := waiting)
+    executor.cancel_all()  # Dask leaves one unresolved if it was just fetching its result
 
 
 @contextlib.contextmanager
@@ -75,9 +60,10 @@ def pool_workers(owner: Owner, need: "Need" = "gpus") -> Iterator[tuple[Executor
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         with Client(serving.address, security=serving.security(), set_as_default=False, timeout=15) as client:
-            submitter = _Submitter(client)
-            threading.Thread(target=submitter.watch, args=[waiting_note(owner.pool_folder)], daemon=True).start()
-            yield submitter, serving.slots
+            # The oldest job goes first: taking turns would make workers load each job's inputs again and again.
+            executor, note = ClientExecutor(client, priority=-time.time()), waiting_note(owner.pool_folder)
+            threading.Thread(target=_watch, args=[client, executor, note], daemon=True).start()
+            yield executor, serving.slots
     except KilledWorker:
         remedy = "a larger slurm.memory_mb or walltime_min" if owner.slurm else "fewer --cores or a smaller job"
         logs = owner.pool_log.with_name("workers") if owner.slurm else owner.pool_log
