@@ -13,7 +13,7 @@ from wavemake.core.pool.executor import ClientExecutor
 @pytest.fixture
 def client():
     options = {"processes": False, "protocol": "tcp", "dashboard_address": None, "host": "127.0.0.1"}
-    with Client(n_workers=1, threads_per_worker=1, **options) as client:
+    with Client(n_workers=1, threads_per_worker=1, set_as_default=False, **options) as client:
         yield client
 
 
