@@ -16,6 +16,12 @@ from wavemake import Plan, Task, Variable, WavemakeError, array_module, run_task
 VICTIMS = {"worker": None, "driver": "bin/wavemake run", "pool": "pool.server", "snakemake": "bin/snakemake"}
 
 
+def gets_a_new_pool(project, run, killed):
+    """One that is lost before the driver has used it is replaced. Otherwise the run ends."""
+    wait_for(lambda: not run.running or set(project.processes("pool.server")) - set(killed))
+    return run.running
+
+
 def test_twenty_kills_at_random_moments(project, undisturbed):
     chance, recipe = random.Random(7), {"rows": 82, "columns": 20_000, "seconds": 0.03}
     project.configure(a=recipe)
@@ -30,11 +36,7 @@ def test_twenty_kills_at_random_moments(project, undisturbed):
         time.sleep(chance.uniform(0, 0.15))
         with contextlib.suppress(psutil.NoSuchProcess):
             targets[number % len(targets) if victim == "worker" else 0].kill()
-        goes_on = victim == "worker"
-        if victim == "pool":  # one that is lost before the driver has used it is replaced
-            others = lambda: set(project.processes("pool.server")) - set(targets)  # noqa: B023, E731
-            goes_on = wait_for(lambda: not run.running or others()) is not True  # noqa: B023
-        if not goes_on:
+        if not (victim == "worker" or (victim == "pool" and gets_a_new_pool(project, run, targets))):
             assert "Traceback" not in run.fails()
             wait_for(lambda: not project.processes())
             run = None
