@@ -29,6 +29,7 @@ from wavemake.traveltime.kernels.tile import (
     survey,
     tile_beyond,
     tile_corner,
+    tile_count,
 )
 
 _NODES = SIDE**3
@@ -65,10 +66,9 @@ def spread(plain: Plain, seeds: np.ndarray, first_tiles: np.ndarray) -> Callable
 
 def converge(scheme: Any, first_tiles: np.ndarray, rank: Callable[[], np.ndarray] | None = None) -> None:
     """Take a scheme's values to their fixed point. `rank` gives a number for each tile; low ones go first."""
-    n_tiles = scheme.values.size // math.prod(scheme.layout.shape) * math.prod(scheme.layout.tiles)
     # No slot that is never loaded can then improve.
     scratch = np.full(scheme.scratch_size(scheme.anisotropy is not None) + PLANE, math.nan, scheme.values.dtype)
-    _propagate(scheme, first_tiles, rank() if rank else np.zeros(n_tiles), scratch, _SWEEP_ORDERS)
+    _propagate(scheme, first_tiles, rank() if rank else np.zeros(tile_count(scheme)), scratch, _SWEEP_ORDERS)
 
 
 def for_each_node(work: Any) -> None:

@@ -36,6 +36,7 @@ from wavemake.traveltime.kernels.tile import (
     survey,
     tile_beyond,
     tile_corner,
+    tile_count,
 )
 
 _BLOCKS_PER_MULTIPROCESSOR = 16
@@ -79,12 +80,8 @@ def for_each_point(work: Any) -> None:
         _each_point.launch(-(-points // _each_point.threads), Arguments(work), points)
 
 
-def _tile_count(scheme: Any) -> int:
-    return scheme.values.size // math.prod(scheme.layout.shape) * math.prod(scheme.layout.tiles)
-
-
 def _new_queue(scheme: Any) -> Queue:
-    n_tiles = _tile_count(scheme)
+    n_tiles = tile_count(scheme)
     memory = array_module("gpu").zeros(_COUNTERS + (1 + _colours(scheme)) * n_tiles, np.int32)
     return Queue(memory[_COUNTERS + n_tiles :], memory[_COUNTERS:], memory[:_COUNTERS])
 
@@ -93,7 +90,7 @@ def _start(scheme: Any, queue: Queue, first_tiles: np.ndarray) -> Callable[[], b
     _wake.launch(-(-first_tiles.size // _wake.threads), Arguments(scheme, queue, first_tiles), first_tiles.size)
     arguments, colours = Arguments(scheme, queue), _colours(scheme)
     kernel = _visit_small_tiles if isinstance(scheme, Plain) else _visit_large_tiles
-    blocks = min(_tile_count(scheme) // 2 + 1, kernel.bounds[1] * multiprocessors())
+    blocks = min(tile_count(scheme) // 2 + 1, kernel.bounds[1] * multiprocessors())
 
     def queue_rounds(start: int, count: int) -> int:
         for round_number in range(start, start + count):

@@ -56,6 +56,11 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
     return Layout((nz, ny, nx), (-(-nz // SIDE), -(-ny // SIDE), -(-nx // SIDE)))
 
 
+def tile_count(scheme: Any) -> int:
+    """Of the whole batch."""
+    return scheme.values.size // math.prod(scheme.layout.shape) * math.prod(scheme.layout.tiles)
+
+
 def tiles_near(nodes: np.ndarray, layout: Layout) -> np.ndarray:
     """The tiles that hold these flat indices of a batch, or a neighbour of one."""
     sources = int(nodes.max()) // math.prod(layout.shape) + 1
