@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from itertools import islice
 from os import PathLike
@@ -18,7 +18,7 @@ from wavemake.core.device import DeviceChoice
 from wavemake.core.errors import WavemakeError
 from wavemake.core.identity import fingerprint, identities
 from wavemake.core.iterative import IterativeTask, run_loop
-from wavemake.core.pool.executor import ClientExecutor
+from wavemake.core.pool.executor import ClientExecutor, this_process
 from wavemake.core.progress import Progress
 from wavemake.core.store.reader import FORMAT, Store, is_store
 from wavemake.core.store.writer import StoreWriter
@@ -40,15 +40,9 @@ def run_task(
 ) -> Path:
     """Make a task's store, here or on a Dask client whose workers see the same files. Interrupted work resumes."""
     if client is None:
-        return drive(task, Path(output), device, lambda _: _this_process())
+        return drive(task, Path(output), device, lambda _: this_process())
     threads = max(sum(client.nthreads().values()), 1)
     return drive(task, Path(output), device, lambda _: nullcontext((ClientExecutor(client), threads)))
-
-
-@contextmanager
-def _this_process() -> Iterator[tuple[Executor, int]]:
-    with ThreadPoolExecutor(1) as executor:
-        yield executor, 1
 
 
 def drive(task: Task, output: Path, device: DeviceChoice, workers: Workers) -> Path:

@@ -6,7 +6,6 @@ import numpy as np
 
 from wavemake.core.device import DeviceChoice
 from wavemake.core.iterative import IterativeTask
-from wavemake.core.pool.posts import THREADS_PER_GPU
 from wavemake.core.slurm import Slurm
 from wavemake.core.task import Plan, ShardCost, Task, wants_gpu
 
@@ -24,7 +23,7 @@ def estimate(task: Task, plan: Plan, site: Slurm, device: DeviceChoice, attempt:
     if isinstance(task, IterativeTask):  # its plan does not show its rounds, so it gets all that the site allows
         shards = _ROUND_PIECES
     gpus = min(site.gpus or 0, shards, math.ceil(shards / _SHARDS_PER_GPU) * growth) if wants_gpu(task, device) else 0
-    cpus = THREADS_PER_GPU * gpus or min(site.cpus, shards)
+    cpus = site.cores_for(gpus, shards)
     whole, in_driver, in_shard = _bytes_held(plan)
     cost = task.shard_cost(plan) if plan.variables else ShardCost()  # empty until the inputs exist
     memory = _DRIVER_MB + (gpus * _GPU_WORKER_MB or cpus * _CPU_WORKER_MB)

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from wavemake.core.parameters import Count, Index, NonNegative, Parameters
+from wavemake.core.pool.posts import THREADS_PER_GPU
 
 # These become lines of a job script, where a line break would start a command.
 Word = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]
@@ -47,6 +48,10 @@ class Slurm(Parameters):
     @property
     def working_seconds(self) -> float:
         return 60 * (self.walltime_min - (self.walltime_min / 10 if self.reserve_min is None else self.reserve_min))
+
+    def cores_for(self, gpus: int, shards: int | None = None) -> int:
+        """Of one job."""
+        return THREADS_PER_GPU * gpus or min(self.cpus, shards or self.cpus)
 
     def partition_for(self, gpus: int) -> str | None:
         return (self.gpu_partition if gpus else None) or self.partition

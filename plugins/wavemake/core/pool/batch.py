@@ -16,7 +16,6 @@ from distributed import Scheduler, Status
 
 from wavemake.core.errors import WavemakeError
 from wavemake.core.pool.owner import batch_name, cancel_batch
-from wavemake.core.pool.posts import THREADS_PER_GPU
 from wavemake.core.pool.record import waiting_note
 from wavemake.core.slurm import Slurm
 
@@ -29,7 +28,7 @@ _log = logging.getLogger("distributed.wavemake")
 class Batch:
     def __init__(self, folder: Path, site: Slurm) -> None:
         self._folder, self._site, self._gpus = folder, site, site.gpus or 0
-        self._cores = THREADS_PER_GPU * self._gpus or site.cpus
+        self._cores = site.cores_for(self._gpus)
         self.slots = site.pool_jobs * self._cores
         self._last_needed: dict[str, float] = {}  # for each job that is waiting or running
         self._joined: set[str] = set()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from wavemake.core.errors import WavemakeError
-from wavemake.core.pool.executor import ClientExecutor
+from wavemake.core.pool.executor import ClientExecutor, this_process
 from wavemake.core.pool.owner import Owner
 from wavemake.core.pool.record import Record, failure_note, spare_cores_folder, waiting_note
 
@@ -49,8 +49,8 @@ def starting_pool(owner: Owner) -> Iterator[None]:
 @contextlib.contextmanager
 def pool_workers(owner: Owner, need: "Need" = "gpus") -> Iterator[tuple[Executor, int]]:
     if need == "one core" and not owner.slurm:
-        with ThreadPoolExecutor(1) as thread:
-            yield thread, 1
+        with this_process() as here:
+            yield here
         return
     from distributed import Client, KilledWorker
 

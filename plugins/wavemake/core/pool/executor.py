@@ -1,9 +1,9 @@
-"""A Dask client as a standard executor. Dask's own fails if a worker is lost just after it gave its result."""
+"""Where shards are submitted: to this process, or to a Dask client."""
 
 import pickle
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Executor, Future, InvalidStateError
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+@contextmanager
+def this_process() -> Iterator[tuple[Executor, int]]:
+    with ThreadPoolExecutor(1) as executor:
+        yield executor, 1
+
+
 class ClientExecutor(Executor):
+    """Dask's own executor fails if a worker is lost just after it gave its result."""
+
     def __init__(self, client: "Client", priority: float = 0) -> None:
         self._client, self._priority = client, priority
         self._open: set[Future[Any]] = set()
