@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -184,4 +185,62 @@ def test_panels_and_their_edges_can_be_bad(tmp_path, before, after, left):
     assert geometry.has_bad_regions() == (sum(left) < 60)
     (tmp_path / "a.geom").write_text("\n".join([*lines, "\na/no_index = perhaps"]))
     with pytest.raises(InputError, match=r"a.geom: line 1\d: expected a whole number as no_index"):
+        geometry.build_masked()
+
+
+def masked_geom(folder, *lines):
+    """Two panels of different sizes in data of (frame, module, ss, fs) = (any, 2, 5, 7)."""
+    head = ["clen = 0.1", "res = 5000", "fs = x", "ss = y", "corner_x = 1", "min_ss = 1", "max_ss = 4", *lines]
+    panels = ["a/corner_y = 1", "a/min_fs = 0", "a/max_fs = 3", "b/corner_y = -9", "b/min_fs = 4", "b/max_fs = 6"]
+    (folder / "a.geom").write_text("\n".join(head + panels))
+    return Geometry(file=folder / "a.geom")
+
+
+@settings(max_examples=40)
+@given(
+    st.permutations(["%", "1", "ss", "fs"]),
+    st.booleans(),
+    st.sampled_from(["u1", "i2", ">u4", "f4"]),
+    st.integers(0, 7),
+    st.integers(0, 7),
+)
+def test_mask_files_flag_pixels_by_their_bits_in_any_layout(tmp_path_factory, axes, with_frames, dtype, good, bad):
+    folder, values = tmp_path_factory.mktemp("masks"), np.random.default_rng(good).integers(0, 8, (1, 2, 5, 7))
+    bad &= ~good  # else no pixel is left
+    stored = values.transpose([["%", "1", "ss", "fs"].index(axis) for axis in axes])
+    with h5py.File(folder / "m, é.h5", "w") as file:
+        file["bits"] = (stored if with_frames else stored.squeeze()).astype(dtype)
+        file["stop"] = stored == 6
+    lines = [f"dim{number} = {axis}" for number, axis in enumerate(axes)]
+    lines += ["mask_file = m, é.h5", "mask = /bits", f"Mask_Good = {good}", f"mask0_badbits = {bad:#x}"]
+    lines += ["mask1_data = /in/the/data/file", "mask1_badbits = 1"]
+    lines += [f"b/mask7_file = {folder}/m, é.h5", "b/mask7_data = stop", "b/mask7_badbits = 1"]
+    geometry = masked_geom(folder, *lines)
+    kept = np.isin(values[0, 1, 1:], [n for n in range(8) if n | good == n and not n & bad])
+    detector = geometry.build_masked()
+    selected = dict(zip(detector.names, detector.selected, strict=True))
+    np.testing.assert_array_equal(selected["a"], kept[:, :4])
+    np.testing.assert_array_equal(selected["b"][:, :3], (kept & (values[0, 1, 1:] != 6))[:, 4:])
+    assert geometry.mask_paths() == [folder / "m, é.h5"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["mask = /small"], r"m.h5: /small: has shape \(5, 6\), which does not cover panel b"),
+        (["mask = /frames"], r"m.h5: /frames: has shape \(3, 5, 7\); expected one mask for all frames"),
+        (["mask = /frames", "dim0 = %", "dim1 = ss", "dim2 = fs"], "expected one mask for all frames"),
+        (["mask = /other"], "m.h5: /other: no such array"),
+        (["mask = /small", "mask_bad = ffff"], "a.geom: line 10: expected up to 32 bits"),
+        (["mask = /small", "mask_file = gone.h5"], "a.geom: line 10: the mask file .*gone.h5 does not exist"),
+        (["mask = /small", "mask_file = a.geom"], "a.geom: cannot be read as HDF5 masks"),
+        ([], "a.geom: line 8: names a mask file, but panel a has no mask0_data"),
+    ],
+)
+def test_a_mask_that_cannot_be_applied_is_refused_and_stops_no_simulation(tmp_path, lines, message):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file["small"], file["frames"] = np.zeros((5, 6), int), np.zeros((3, 5, 7), int)
+    geometry = masked_geom(tmp_path, "mask_file = m.h5", *lines)
+    assert geometry.build().names == ["a", "b"]
+    with pytest.raises(InputError, match=message):
         geometry.build_masked()

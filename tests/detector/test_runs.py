@@ -459,6 +459,26 @@ def test_a_geoms_bad_regions_are_left_out_of_scores_pictures_and_exports(tmp_pat
             correct_run(tmp_path, (0, 1), **settings)
 
 
+def test_a_geoms_mask_file_is_applied_and_watched(tmp_path):
+    write_run(tmp_path)
+    lines = ["clen = 0.1", "res = 5000", "mask_file = mask.h5", "mask = /good", "mask_good = 1", "fs = x", "ss = y"]
+    lines += ["min_fs = 0", "max_fs = 7", "min_ss = 0", "max_ss = 3", "p/corner_x = 1", "p/corner_y = 1"]
+    (tmp_path / "a.geom").write_text("\n".join(lines))
+    settings = {"geometry": {"file": tmp_path / "a.geom"}, "correction": {"lit_threshold": 1}}
+    with pytest.raises(InputError, match=r"geometry.file: .*a.geom: line 3: the mask file .*mask.h5 does not exist"):
+        correct_run(tmp_path, **settings)
+    marks = set()
+    for masked in 3, 11:
+        with h5py.File(tmp_path / "mask.h5", "w") as file:
+            file["good"] = np.arange(32).reshape(SHAPE) >= masked
+        result = correct_run(tmp_path, **settings)
+        assert (result["score"] == 32 - masked).all()
+        assembled = zarr.open_group(tmp_path / "out/r/assembled.zarr")
+        assert np.isfinite(assembled["mean"][:]).sum() == 32 - masked
+        marks |= {store.attrs["inputs"]["geometry.mask.0"] for store in (result, assembled)}
+    assert len(marks) == 2
+
+
 def test_an_expts_masked_rectangles_are_left_out_of_scores(tmp_path):
     write_run(tmp_path)
     panel = {"fast_axis": [1, 0, 0], "slow_axis": [0, -1, 0], "origin": [0, 0, -90], "pixel_size": [0.2, 0.2]}

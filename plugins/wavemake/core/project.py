@@ -50,9 +50,9 @@ class Project:
         examples = [RESULTS / "examples" / name for name in registry.offered("example")]
         made_here = {*self.tasks, *self.targets(), *examples}
         for (section, name), job in self.jobs.items():
-            paths = job.input_paths()
-            given = {field: path for field, path in paths.items() if path not in made_here}
             with about(f"{section}.{name}", joiner="."):
+                paths = job.input_paths()
+                given = {field: path for field, path in paths.items() if path not in made_here}
                 passed = memory / fingerprint([version("wavemake"), job.model_dump(mode="json"), identities(given)])
                 # What this run makes may not exist yet, or be about to change. Its reader checks it.
                 if len(given) == len(paths) and not passed.exists():

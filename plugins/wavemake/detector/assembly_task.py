@@ -1,6 +1,7 @@
 """The step that joins a corrected run with its geometry. It is apart, so that a new one need not correct it again."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from wavemake.core.parameters import InputPath, Positive
 from wavemake.core.store.reader import Store
 from wavemake.core.task import Plan, Shard, Task, Values, lazily
 from wavemake.detector import variables
-from wavemake.detector.fitting import checked_geometry, fitted
+from wavemake.detector.fitting import checked_geometry, fitted, mask_inputs
 from wavemake.geometry.assembly import assemble
 from wavemake.geometry.parameters import Geometry
 from wavemake.geometry.placement import to_panels
@@ -33,6 +34,9 @@ class AssembleRun(Task):
     variables: ClassVar = variables.ASSEMBLED
     draw = lazily("wavemake.detector.plots:draw_assembled")
     key_numbers = lazily("wavemake.detector.key_numbers:of_assembled")
+
+    def input_paths(self) -> dict[str, Path]:
+        return super().input_paths() | mask_inputs(self.geometry)
 
     def plan(self) -> Plan:
         corrected, scores, energy = Store(self.corrected), Store(self.scores), self.photon_energy_eV

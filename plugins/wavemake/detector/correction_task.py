@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ from wavemake.core.task import Plan, Region, Shard, ShardCost, Task, Values, laz
 from wavemake.detector import variables
 from wavemake.detector.conditions import check_conditions
 from wavemake.detector.correction import Correction
-from wavemake.detector.fitting import unscored_pixels
+from wavemake.detector.fitting import mask_inputs, unscored_pixels
 from wavemake.detector.flags import NO_DATA, Flag
 from wavemake.detector.kernels.moments import PREVIEWS, mean_sum_variance, merge_moments
 from wavemake.detector.models import MODELS, ModelName
@@ -103,6 +104,9 @@ class CorrectRun(Task, Processing):
     @property
     def is_scored(self) -> bool:
         return bool(self.previews) or self.correction.lit_threshold is not None
+
+    def input_paths(self) -> dict[str, Path]:
+        return super().input_paths() | mask_inputs(self.geometry)
 
     def index(self) -> RunIndex:
         index = index_run(MODELS[self.model], self.run, self.select)

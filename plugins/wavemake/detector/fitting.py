@@ -1,5 +1,7 @@
 """A geometry laid over a run's frames."""
 
+from pathlib import Path
+
 import numpy as np
 
 from wavemake.core.errors import InputError, about
@@ -7,6 +9,12 @@ from wavemake.detector.seams import SPREAD_SHAPE, spread_geometry
 from wavemake.geometry.detector import Detector
 from wavemake.geometry.parameters import Geometry
 from wavemake.geometry.placement import check_placed, modules_of, to_modules
+
+
+def mask_inputs(geometry: Geometry | None) -> dict[str, Path]:
+    """To add to `input_paths`, so that a changed mask makes its results again."""
+    with about("geometry", joiner="."):
+        return {f"geometry.mask.{n}": path for n, path in enumerate(geometry.mask_paths() if geometry else ())}
 
 
 def checked_geometry(geometry: Geometry, frame_shape: tuple[int, int], modules: list[int]) -> Detector:

@@ -11,7 +11,7 @@ from wavemake.core.task import Job, Task
 from wavemake.detector.assembly_task import AssembleRun
 from wavemake.detector.calibration_task import Calibrate
 from wavemake.detector.correction_task import CorrectRun, Processing
-from wavemake.detector.fitting import checked_geometry
+from wavemake.detector.fitting import checked_geometry, mask_inputs
 from wavemake.detector.models import MODELS
 from wavemake.detector.parameters import ConstantsSource, Hits, Run, Simulation
 from wavemake.detector.seams import SPREAD_SHAPE
@@ -75,6 +75,9 @@ class DetectorJob(Job, Processing):
         if {"cxi", "nxmx"} & set(self.export) and not (self.geometry and self.photon_energy_eV):
             raise ValueError("cxi and nxmx need a geometry and photon_energy_eV")
         return self
+
+    def input_paths(self) -> dict[str, Path]:
+        return super().input_paths() | mask_inputs(self.geometry)
 
     def _calibration(self, darks: list[Run] | None = None) -> Calibrate:
         source = (self.constants or ConstantsSource()).with_files_listed()

@@ -1,22 +1,22 @@
-"""The regions of a `.geom` file that CrystFEL is to ignore."""
+"""The pixels of a `.geom` file that CrystFEL is to ignore."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from wavemake.core.errors import InputError, about
 from wavemake.core.numbers import number_from
-from wavemake.geometry.crystfel import FLIP, geom_entries, split_into_panels
+from wavemake.geometry.crystfel import FLIP, Entries, geom_entries, split_into_panels
 from wavemake.geometry.detector import MAX_PIXELS, Detector
+from wavemake.geometry.mask_files import MaskFiles
 
 _MOST_REGIONS = 1000
 
 
 class BadRegions:
-    """Its `bad` regions, and its panels' `no_index` and `mask_edge_pixels`. False if there are none."""
+    """Its `bad` regions, its mask files, and its panels' `no_index` and `mask_edge_pixels`. False if there are none."""
 
     def __init__(self, path: Path) -> None:
         self._path, lines = path, geom_entries(path)
@@ -28,16 +28,17 @@ class BadRegions:
             if len(self._regions) > _MOST_REGIONS:
                 raise InputError(f"has more than the limit of {_MOST_REGIONS} bad regions")
             widths = {name: _border_width(entries) for name, entries in split_into_panels(lines).items()}
+            self._masks = MaskFiles(path.parent, lines)
         self._borders = {name: width for name, width in widths.items() if width}
 
     def __bool__(self) -> bool:
-        return bool(self._regions or self._borders)
+        return bool(self._regions or self._borders or self._masks.paths())
 
     def pixels(self, detector: Detector) -> np.ndarray:
         """True at them, as (panel, slow, fast) of the file's own detector."""
         bad = np.zeros(detector.shape, bool)
         with about(self._path):
-            if strangers := self._borders.keys() - set(detector.names):
+            if strangers := (self._borders.keys() | self._masks.panels()) - set(detector.names):
                 raise InputError(f"masks panel {min(strangers)[:80]!r}, which EXtra-geom renames; leave extra_geom out")
             for index, (name, (rows, columns)) in enumerate(zip(detector.names, detector.sizes.tolist(), strict=True)):
                 if width := self._borders.get(name):
@@ -45,10 +46,12 @@ class BadRegions:
                     bad[index, width : max(rows - width, 0), width : max(columns - width, 0)] = False
             for name, entries in self._regions.items():
                 _mark(bad, detector, name, entries)
+            for index, flagged in self._masks.flagged(detector):
+                bad[index, : flagged.shape[0], : flagged.shape[1]] |= flagged
         return bad
 
 
-def _border_width(panel: Mapping[str, tuple[int, str]]) -> int:
+def _border_width(panel: Entries) -> int:
     """In pixels. A panel that is ignored is all border."""
     found = {}
     for key in "no_index", "mask_edge_pixels":

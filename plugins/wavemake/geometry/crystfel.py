@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +20,19 @@ _NUMBER = r"(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _TERM = re.compile(rf"([-+]?)({_NUMBER})?([xyz])")
 _DIRECTION = re.compile(rf"(?:{_TERM.pattern})+")
 _QUANTITY = re.compile(rf"([-+]?{_NUMBER})\s*([a-z]*)")
-_DIMENSIONS = [f"dim{axis}" for axis in range(10)]
+DIMENSIONS = [f"dim{axis}" for axis in range(10)]
 _OPTIONAL_KEYS = {"coffset", "no_index", "mask_edge_pixels"}
 _KEYS = {"clen", "res", "corner_x", "corner_y", "fs", "ss", "min_fs", "max_fs", "min_ss", "max_ss"}
-_KEYS |= {*_OPTIONAL_KEYS, *_DIMENSIONS}
+_KEYS |= {*_OPTIONAL_KEYS, *DIMENSIONS}
 _FARTHEST_BARE_CLEN_MM = 40_000
 _COARSEST_RES = 100
 _LACKS_EQUALS = re.compile(rf"(?:[^\s/]+/)?(?:{'|'.join(sorted(_KEYS))})(?![^\s:,])", re.IGNORECASE)
 _LONGEST_VALUE = 200
 
-type _Entries = Mapping[str, tuple[int, str]]
+type Entries = Mapping[str, tuple[int, str]]
 """A panel's values by key, each with its line number."""
+type Lines = list[tuple[int, str, str, str]]
+"""Of each `name/field = value`: its line, and these three. A default has no name."""
 
 
 def read_geom(path: Path | str, distance_mm: float | None = None) -> Detector:
@@ -45,8 +47,7 @@ def read_geom(path: Path | str, distance_mm: float | None = None) -> Detector:
             return Detector([_panel(name, entries, distance_mm) for name, entries in panels.items()])
 
 
-def geom_entries(path: Path) -> list[tuple[int, str, str, str]]:
-    """Of each `name/field = value`: its line, and these three. A default has no name."""
+def geom_entries(path: Path) -> Lines:
     entries = []
     for number, line in enumerate(read_text(path, MAX_GEOM_BYTES).split("\n"), start=1):
         content = line.partition(";")[0]
@@ -59,7 +60,7 @@ def geom_entries(path: Path) -> list[tuple[int, str, str, str]]:
     return entries
 
 
-def split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Entries]:
+def split_into_panels(lines: Lines, more_keys: Collection[str] = ()) -> dict[str, Entries]:
     defaults: dict[str, tuple[int, str]] = {}
     panels: dict[str, dict[str, tuple[int, str]]] = {}
     for number, name, field, value in lines:
@@ -69,16 +70,16 @@ def split_into_panels(lines: list[tuple[int, str, str, str]]) -> dict[str, _Entr
             if len(panels) == MAX_PANELS:
                 raise InputError(f"line {number}: has more than the limit of {MAX_PANELS} panels")
             panels[name] = dict(defaults)  # a default holds for the panels that are first named after it
-        if field.lower() in _KEYS:
-            if len(value) > _LONGEST_VALUE:
-                raise InputError(f"line {number}: {field} is longer than {_LONGEST_VALUE} characters")
+        if field.lower() in _KEYS and len(value) > _LONGEST_VALUE:
+            raise InputError(f"line {number}: {field} is longer than {_LONGEST_VALUE} characters")
+        if field.lower() in _KEYS or field.lower() in more_keys:
             (panels[name] if name else defaults)[field.lower()] = number, value
     # A later one still fills in what a panel cannot do without. The rest would be 0, as it is in CrystFEL.
-    defaults = {key: entry for key, entry in defaults.items() if key not in _OPTIONAL_KEYS}
+    defaults = {key: entry for key, entry in defaults.items() if key in _KEYS - _OPTIONAL_KEYS}
     return {name: defaults | entries for name, entries in panels.items()}
 
 
-def _refuse_two_decimal_marks(panels: Mapping[str, _Entries]) -> None:
+def _refuse_two_decimal_marks(panels: Mapping[str, Entries]) -> None:
     values = [entry for entries in panels.values() for entry in entries.values() if "/" not in entry[1]]
     with_comma = [entry for entry in values if "," in entry[1]]
     if with_comma and any("." in value for _, value in values):
@@ -86,7 +87,7 @@ def _refuse_two_decimal_marks(panels: Mapping[str, _Entries]) -> None:
         raise InputError(f"line {number}: {value!r} has a comma, and other numbers have a decimal point")
 
 
-def _panel(name: str, entries: _Entries, distance_mm: float | None) -> Panel:
+def _panel(name: str, entries: Entries, distance_mm: float | None) -> Panel:
     def text(key: str) -> tuple[str, str]:
         if key not in entries:
             raise InputError(f"panel {name} has no {key}")
@@ -132,7 +133,7 @@ def _panel(name: str, entries: _Entries, distance_mm: float | None) -> Panel:
         raise InputError(f"{text('res')[0]}: expected a positive number of pixels per metre, {_COARSEST_RES} or more")
     pixel_mm = 1000 / res
     (first_ss, n_ss), (first_fs, n_fs) = pixels("ss"), pixels("fs")
-    modules = [int(value) for key, (_, value) in entries.items() if key in _DIMENSIONS and value.isdecimal()]
+    modules = [int(value) for key, (_, value) in entries.items() if key in DIMENSIONS and value.isdecimal()]
     return Panel(
         FLIP * (number("corner_x") * pixel_mm, number("corner_y") * pixel_mm, distance_mm),
         FLIP * direction("fs") * pixel_mm,

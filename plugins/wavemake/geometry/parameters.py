@@ -1,5 +1,6 @@
 """What a user says about where a detector's pixels are."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from wavemake.geometry.curved import curved_detector
 from wavemake.geometry.detector import MAX_PIXELS, Detector, Panel
 from wavemake.geometry.dials import read_expt
 from wavemake.geometry.euxfel import Model, load_extra_geom
+from wavemake.geometry.mask_files import mask_paths
 
 _Pixels = Annotated[Count, Field(le=MAX_PIXELS)]
 PanelShape = tuple[_Pixels, _Pixels]
@@ -85,6 +87,13 @@ class Geometry(Parameters):
             return False
         return self.build().mask is not None if self.file.suffix.lower() == ".expt" else bool(self._geom_regions())
 
+    def mask_paths(self) -> list[Path]:
+        """The further files that `build_masked` reads."""
+        if not (self._geom_file and self._geom_file.is_file()):
+            return []
+        with about("file"):
+            return mask_paths(self._geom_file)
+
     def build_masked(self) -> Detector:
         """Without the pixels of its bad regions."""
         detector, regions = self.build(), self._geom_regions()  # an .expt file comes masked
@@ -92,10 +101,12 @@ class Geometry(Parameters):
             return detector.select(mask=~regions.pixels(detector)) if regions else detector
 
     def _geom_regions(self) -> BadRegions | None:
-        if not self.file or self.file.suffix.lower() in (".h5", ".hdf5", ".expt"):
-            return None
         with about("file"):
-            return BadRegions(self.file)
+            return BadRegions(self._geom_file) if self._geom_file else None
+
+    @property
+    def _geom_file(self) -> Path | None:
+        return self.file if self.file and self.file.suffix.lower() not in (".h5", ".hdf5", ".expt") else None
 
     def build(self) -> Detector:
         distance = self.distance_mm or 0.0
