@@ -4,14 +4,18 @@ import contextlib
 import os
 import random
 import subprocess
+import threading
 import time
 from typing import ClassVar
 
 import psutil
 import pytest
+from filelock import FileLock
 
-from backbone.harness import contents, wait_for
+from backbone.harness import PATIENCE, contents, wait_for
 from wavemake import Plan, Task, Variable, WavemakeError, array_module, run_task
+from wavemake.core.pool import client
+from wavemake.core.pool.record import Record
 
 VICTIMS = {"worker": None, "driver": "bin/wavemake run", "pool": "pool.server", "snakemake": "bin/snakemake"}
 
@@ -49,6 +53,17 @@ def test_twenty_kills_at_random_moments(project, undisturbed):
     assert contents(project.store()) == undisturbed(**recipe)
     assert len(snapshots[-1][0]) > 20
     assert all(done.isdisjoint(project.shards(since)) for done, since in snapshots)
+
+
+def test_a_pool_whose_lock_outlasts_its_connections_counts_as_ended(tmp_path, monkeypatch):
+    record, lock = Record(1, "", 1, "", ""), FileLock(tmp_path / "alive", thread_local=False)
+    record.write(tmp_path)
+    lock.acquire()
+    monkeypatch.setattr(client, "_DYING_SECONDS", 0.05)
+    assert client._is_running(tmp_path, record)
+    monkeypatch.setattr(client, "_DYING_SECONDS", PATIENCE)
+    threading.Timer(0.1, lock.release).start()
+    assert not client._is_running(tmp_path, record)
 
 
 def test_a_retry_starts_a_new_pool(project):

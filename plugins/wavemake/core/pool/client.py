@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from wavemake.core.errors import WavemakeError
+from wavemake.core.errors import InputError, WavemakeError
 from wavemake.core.pool.executor import ClientExecutor, this_process
 from wavemake.core.pool.owner import Owner
 from wavemake.core.pool.record import Record, failure_note, spare_cores_folder, waiting_note
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from wavemake.core.driver import Need
 
 _START_SECONDS = 300
+_DYING_SECONDS = 2
 _log = logging.getLogger("wavemake")
 
 
@@ -71,8 +72,8 @@ def pool_workers(owner: Owner, need: "Need" = "gpus") -> Iterator[tuple[Executor
             "a shard killed every worker that tried it, most likely by using up the memory. "
             f"Finished shards are kept. Try {remedy}; the workers' own messages are in {logs}"
         ) from None
-    except Exception:
-        if _is_running(owner.pool_folder, record):
+    except Exception as error:
+        if isinstance(error, InputError) or _is_running(owner.pool_folder, record):
             raise
         note = failure_note(owner.pool_folder, record.pid)
         cause = f"gave up: {note.read_text()}" if note.exists() else "was ended from outside"
@@ -116,15 +117,16 @@ def _start(owner: Owner) -> Record:
 
 
 def _is_running(folder: Path, record: Record) -> bool:
+    """It waits a moment, because a killed pool's connections can close before its lock is free."""
     try:
-        return Record.read(folder) == record and _is_held(FileLock(folder / "alive"))
+        return Record.read(folder) == record and _is_held(FileLock(folder / "alive"), _DYING_SECONDS)
     except OSError:
         return False
 
 
-def _is_held(lock: FileLock) -> bool:
+def _is_held(lock: FileLock, seconds: float = 0) -> bool:
     try:
-        with lock.acquire(blocking=False):
+        with lock.acquire(timeout=seconds):
             return False
     except Timeout:
         return True
