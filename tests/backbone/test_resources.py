@@ -95,8 +95,10 @@ def test_idle_jobs_are_given_back_and_busy_ones_kept(tmp_path, monkeypatch):
 
 
 def test_a_dry_run_shows_the_request_and_an_override_is_noticed(project):
-    project.configure(a={"factor": 2})
-    text = project.snakemake("--profile", "profiles/slurm", "--dry-run").succeeds()
-    assert re.search(r"mem_mb=\d+.*runtime=\d+, cpus_per_task=6", text)
+    project.with_gpus()  # so that a CUDA extra is installed on every machine
+    for device, request in ("cpu", "cpus_per_task=6"), ("auto", "gpu=1, cpus_per_task=4"):
+        project.configure(device, a={"factor": 2})
+        text = project.snakemake("--profile", "profiles/slurm", "--dry-run").succeeds()
+        assert re.search(rf"mem_mb=\d+.*runtime=\d+, {request}", text), text
     text = project.snakemake("--config", "device=cpu", "--profile", "profiles/slurm-pool").fails()
     assert "--config hides the profile's `slurm` settings" in text
